@@ -1,0 +1,1 @@
+"""What the fleet does: one package per system, on a shared runtime."""

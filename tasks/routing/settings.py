@@ -1,0 +1,7 @@
+"""The `routing` section of the settings."""
+
+from tasks.runtime.settings import Section
+
+
+class RoutingSettings(Section):
+    key = "routing"

@@ -1,0 +1,1 @@
+"""What every system stands on: settings, clients, the ledger and its passes."""

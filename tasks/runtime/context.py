@@ -1,0 +1,26 @@
+"""Everything that a pass, a watch or a command needs, built once per process."""
+
+from functools import partial
+
+from tasks.runtime import credentials
+from tasks.runtime.kube import Kube
+from tasks.runtime.ledger import Ledger, Send
+from tasks.runtime.pause import Pause
+from tasks.runtime.settings import Settings
+from tasks.runtime.snapshots import Snapshots
+from tasks.runtime.store import Store
+
+
+class Runtime:
+    """Opens no connection until one is used, so a command pays only for what it touches."""
+
+    def __init__(self, settings: Settings, send: Send | None = None) -> None:
+        self.settings = settings
+        load = partial(credentials.from_environment, settings.kubeconfig, settings.context)
+        self.kube = Kube(load, settings.kube)
+        self.store = Store(settings)
+        self.ledger = Ledger(self.store, settings.worker.lease, send)
+        self.pause = Pause(self.kube, settings.home_namespace)
+
+    def snapshots(self, collection: str) -> Snapshots:
+        return Snapshots(self.store, collection)

@@ -1,0 +1,140 @@
+"""Runs one message: claims its keys, gives each a pass, and reports how each ended."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import structlog
+
+from tasks.runtime.claim import Claim, Lease, current_claim
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import KubetendError, Refused
+from tasks.runtime.ledger import Ledger, Result
+from tasks.runtime.metrics import Counter, Gauge, Histogram, Tally
+from tasks.runtime.outcome import Outcome, failed, refused, wait
+from tasks.runtime.retry import retry_after
+from tasks.runtime.store import StoreError
+from tasks.runtime.system import Job, Request
+from tasks.runtime.text import printable, redact, shorten
+
+log = structlog.get_logger()
+
+PASSES = Counter("kubetend_passes_total", "Passes, by how they ended.", ("system", "outcome"))
+RETRIES = Counter("kubetend_retries_total", "Passes that followed a failed one.", ("system",))
+DURATION = Histogram("kubetend_pass_duration_seconds", "How long passes took.", ("system",))
+LAST_SUCCESS = Gauge(
+    "kubetend_last_success_timestamp_seconds", "When a pass last ended done.", ("system",)
+)
+METRICS = (PASSES, RETRIES, DURATION, LAST_SUCCESS)
+
+PAUSED = wait(30, "paused; `kubetend resume` goes on")
+
+
+def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
+    """The outcome for each key; none if the message was a duplicate or came too late."""
+    lease = Lease(time.monotonic() + runtime.ledger.lease)
+    failures = runtime.ledger.claim(job, ticket)
+    if not failures:
+        return {}
+    with _renewing(runtime.ledger, job, ticket, lease):
+        timed = _run_passes(runtime, job, failures, lease)
+    results = {key: result for key, (result, _) in timed.items()}
+    if not runtime.ledger.finish(job, ticket, results):
+        log.warning("claim lost; its keys run again", task=job.name, keys=len(results))
+    with Tally(runtime.store) as tally:
+        for key, (result, seconds) in timed.items():
+            tally.count(PASSES, job.system, result.outcome.verdict)
+            tally.count(RETRIES, job.system, by=failures[key] > 0)
+            tally.observe(DURATION, seconds, job.system)
+            if result.outcome.verdict == "done":
+                tally.set(LAST_SUCCESS, time.time(), job.system)
+    return {key: result.outcome for key, result in results.items()}
+
+
+def _run_passes(
+    runtime: Runtime, job: Job, failures: Mapping[str, int], lease: Lease
+) -> dict[str, tuple[Result, float]]:
+    preloaded: Mapping[str, Any] = {}
+    shared_outcome = None
+    try:
+        if job.pausable and runtime.pause.holds(job.system):
+            shared_outcome = PAUSED
+        elif job.preload:
+            preloaded = job.preload(runtime, list(failures))
+    except Exception as error:
+        shared_outcome = _outcome_of(runtime, error)
+    # Late passes are handed back, so that slow ones cannot run a message into its time limit.
+    last_start = time.monotonic() + job.time_limit / 3
+
+    def run(key: str) -> tuple[Result, float]:
+        started, claim = time.monotonic(), Claim(lease)
+        token = current_claim.set(claim)
+        with structlog.contextvars.bound_contextvars(task=job.name, key=key):
+            try:
+                if started > last_start:
+                    outcome = wait(0, "its message ran out of time")
+                else:
+                    request = Request(key, failures[key], preloaded.get(key))
+                    outcome = shared_outcome or job.run(runtime, request)
+            except Exception as error:
+                outcome = _outcome_of(runtime, error)
+            finally:
+                current_claim.reset(token)
+            outcome = _settled(job, outcome, failures[key])
+            _log(outcome, quiet=len(failures) > 1 or not claim.written)
+        return Result(outcome, claim.written), time.monotonic() - started
+
+    threads = min(job.threads, len(failures))
+    if threads == 1:
+        return {key: run(key) for key in failures}
+    with ThreadPoolExecutor(threads) as pool:
+        return dict(zip(failures, pool.map(run, failures), strict=True))
+
+
+def _outcome_of(runtime: Runtime, error: Exception) -> Outcome:
+    if isinstance(error, Refused):
+        return refused(str(error))
+    if isinstance(error, KubetendError):
+        return failed(str(error), at_least=retry_after(error))
+    if isinstance(error, StoreError):
+        return failed(str(runtime.store.explain(error)))
+    log.error("pass crashed", exc_info=error)
+    return failed(f"{type(error).__name__}: {error}. The worker's log has the traceback.")
+
+
+def _settled(job: Job, outcome: Outcome, failures: int) -> Outcome:
+    """The outcome as it is stored and shown: with its backoff, and with safe text."""
+    delay = outcome.delay
+    if outcome.verdict == "failed":
+        delay = max(delay, job.backoff.delay(failures + 1))
+    return replace(outcome, message=shorten(printable(redact(outcome.message)), 1000), delay=delay)
+
+
+def _log(outcome: Outcome, *, quiet: bool) -> None:
+    if outcome.verdict == "failed":
+        log.warning("failed", message=outcome.message, retry_in=round(outcome.delay, 2))
+    elif outcome.verdict == "refused":
+        log.warning("refused", message=outcome.message)
+    else:
+        (log.debug if quiet else log.info)(outcome.verdict, message=outcome.message)
+
+
+@contextmanager
+def _renewing(ledger: Ledger, job: Job, ticket: str, lease: Lease) -> Iterator[None]:
+    finished = threading.Event()
+
+    def renew() -> None:
+        while not finished.wait(ledger.lease / 4):
+            asked = time.monotonic()
+            with suppress(StoreError):  # the lease then runs out by itself
+                lease.expires = asked + ledger.lease if ledger.renew(job, ticket) else 0.0
+
+    threading.Thread(target=renew, name="lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()

@@ -1,0 +1,32 @@
+"""Kubernetes quantities as whole bytes."""
+
+import math
+import re
+from decimal import Decimal
+
+from tasks.runtime.errors import BadInput
+
+# The Kubernetes package also reads forms that the API server refuses, such as 4K and 1_000.
+_QUANTITY = re.compile(
+    r"\+?([0-9]{1,30}\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[mkMGTPE]|[eE][+-]?[0-9]{1,2})?"
+)
+_LOOSE = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([kmgtpe])i?b?", re.IGNORECASE)
+_BINARY = [(2 ** (10 * power), f"{letter}i") for power, letter in enumerate("KMGTPE", 1)]
+_DECIMAL = [(1000**power, letter) for power, letter in enumerate("kMGTPE", 1)]
+
+
+def parse_bytes(quantity: str | int) -> int:
+    from kubernetes.utils.quantity import parse_quantity
+
+    text = str(quantity).strip()
+    if not _QUANTITY.fullmatch(text):
+        loose = _LOOSE.fullmatch(text)
+        advice = f"Write {loose[1]}{loose[2].upper()}i." if loose else "Write one like 20Gi."
+        raise BadInput(f"{text!r} is not a Kubernetes quantity. {advice}")
+    return math.ceil(Decimal(parse_quantity(text)))
+
+
+def format_bytes(count: int) -> str:
+    """The shortest quantity that is exactly this many bytes."""
+    exact = [f"{count // size}{unit}" for size, unit in _BINARY + _DECIMAL if count % size == 0]
+    return min([*exact, str(count)], key=len)

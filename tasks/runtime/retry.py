@@ -1,0 +1,48 @@
+"""Backoff: tenacity's inside a pass, for seconds, and the ledger's between passes."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import tenacity
+
+from tasks.runtime.errors import Transient
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Backoff:
+    first: float = 0.5
+    cap: float = 60.0
+    jitter: float = 0.2
+
+    def delay(self, failures: int) -> float:
+        """The wait after that many failures in a row: doubled each time, jittered, capped."""
+        doubled = self.first * 2.0 ** min(failures - 1, 60)
+        return min(doubled, self.cap / (1 + self.jitter)) * random.uniform(1, 1 + self.jitter)
+
+
+WITHIN_PASS = Backoff(first=0.2, cap=3.0, jitter=0.5)
+_ATTEMPTS = 4
+_PATIENCE = 5.0
+
+
+def read_modify_write(step: Callable[[], T], on: type[Transient] = Transient) -> T:
+    """Run `step` up to four times. A long Retry-After or a slow failure goes to the ledger."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(on),
+        wait=_wait,
+        stop=tenacity.stop_after_attempt(_ATTEMPTS) | tenacity.stop_before_delay(_PATIENCE),
+        reraise=True,
+    )(step)
+
+
+def retry_after(error: BaseException | None) -> float:
+    return error.retry_after if isinstance(error, Transient) else 0.0
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return max(WITHIN_PASS.delay(state.attempt_number), retry_after(error))

@@ -1,0 +1,148 @@
+"""The settings that all systems share, and the types for each system's own section."""
+
+import os
+import re
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import NoDecode
+
+from tasks.runtime.clock import parse_duration
+
+POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+# The folder of the settings file while it is being validated.
+base_folder: ContextVar[Path] = ContextVar("base_folder", default=Path())
+
+
+def _seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    return re.findall(r"""[^\s,\[\]"']+""", value) if isinstance(value, str) else value
+
+
+def _beside_settings_file(path: Path) -> Path:
+    return (base_folder.get() / path.expanduser()).absolute()
+
+
+def _home_namespace() -> str:
+    return POD_NAMESPACE_FILE.read_text().strip() if POD_NAMESPACE_FILE.exists() else "default"
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
+Interval = Annotated[Duration, Field(gt=0)]
+Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
+FilePath = Annotated[Path, AfterValidator(_beside_settings_file)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Section(BaseModel):
+    """A block of settings. A system's own block names its top-level `key`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    key: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+        return values
+
+
+SectionT = TypeVar("SectionT", bound=Section)
+
+
+class KubeSettings(Section):
+    qps: float = Field(200, gt=0, description="Requests a second, per process and cluster.")
+    burst: int = Field(400, ge=1, description="Requests that may go out at once.")
+    timeout: Interval = Field(10, description="How long one request may take.")
+    watch_silence: Interval = Field(75, description="A watch this silent is opened again.")
+
+
+class WorkerSettings(Section):
+    concurrency: int = Field(4, ge=1, description="Child processes per worker.")
+    lease: Interval = Field(10, description="How long a dead worker keeps its keys.")
+
+
+class FlowerSettings(Section):
+    address: str = Field("127.0.0.1", description="Any but loopback requires `basic_auth`.")
+    port: Port = Field(5555, description="Where Flower listens.")
+    basic_auth: SecretStr | None = Field(None, description="`user:password`.")
+    max_tasks: int = Field(10_000, ge=1, description="Tasks that Flower remembers.")
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="`debug`, `info`, `warning` or `error`."
+    )
+    format: Literal["auto", "json", "text"] = Field(
+        "auto", description="`json`, `text`, or `auto` for text on a terminal."
+    )
+
+    @field_validator("level", "format", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+
+class SandboxSettings(Section):
+    binaries: FilePath | None = Field(None, description="A folder of binaries: no download.")
+    channel: str = Field("conda-forge", description="A conda channel's name or a mirror's URL.")
+
+
+class Settings(Section):
+    redis_url: SecretStr = Field(
+        SecretStr("redis://127.0.0.1:6379/0"),
+        description="`redis://`, `rediss://` or `sentinel://HOST:PORT,HOST:PORT/MASTER[/DB]`.",
+    )
+    redis_password: SecretStr | None = Field(None, description="Used if the URL has none.")
+    redis_prefix: str = Field(
+        "kubetend", pattern=r"^[\w.:-]+$", description="Begins every Redis key."
+    )
+    systems: Words = Field([], description="The systems to run. By default, all.")
+    namespaces: Words = Field([], description="The namespaces to serve. By default, all.")
+    home_namespace: str = Field(
+        default_factory=_home_namespace,
+        description="Holds the fleet's own records. By default the pod's, else `default`.",
+    )
+    kubeconfig: str | None = Field(None, description="By default `KUBECONFIG`, else the pod.")
+    context: str | None = Field(None, description="The kubeconfig context.")
+    kube: KubeSettings = KubeSettings()
+    worker: WorkerSettings = WorkerSettings()
+    flower: FlowerSettings = FlowerSettings()
+    log: LogSettings = LogSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+
+    @field_validator("kubeconfig")
+    @classmethod
+    def _absolute_paths(cls, paths: str) -> str:
+        return os.pathsep.join(
+            str(_beside_settings_file(Path(path))) for path in paths.split(os.pathsep) if path
+        )
+
+    def section(self, model: type[SectionT]) -> SectionT:
+        """A system's own settings."""
+        section: SectionT = getattr(self, model.key)
+        return section
+
+    def serves(self, namespace: str) -> bool:
+        return not self.namespaces or namespace in self.namespaces
+
+    @property
+    def scopes(self) -> list[str | None]:
+        """What to list or watch in turn: each served namespace, or None for all at once."""
+        return [*self.namespaces] or [None]

@@ -1,0 +1,142 @@
+"""The connection to Redis, and the format of what we keep there."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import orjson
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from tasks.runtime.errors import BadInput, KubetendError, Unreachable
+from tasks.runtime.settings import Settings
+
+FORMAT = 1
+TIMEOUT = 3.0
+QUEUE = "kubetend"
+StoreError = redis.RedisError
+
+_DEFAULT_PORTS = {"redis": 6379, "rediss": 6379, "sentinel": 26379}
+_TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
+
+
+@dataclass(frozen=True)
+class Address:
+    """`redis_url` taken apart, for redis-py and Celery alike."""
+
+    scheme: str
+    hosts: tuple[tuple[str, int], ...]
+    db: int
+    master: str | None
+    username: str | None
+    password: str | None = field(repr=False)
+    sentinel_password: str | None = field(repr=False)
+    tls: dict[str, str]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Address":
+        try:
+            return cls._parse(settings)
+        except ValueError:
+            raise BadInput(
+                "Settings: redis_url is not a Redis address. Write redis://HOST:PORT/DB, "
+                "rediss://HOST:PORT/DB or sentinel://HOST:PORT,HOST:PORT/MASTER/DB, and "
+                f"percent-encode the password. Its options are {', '.join(_TLS_OPTIONS)} "
+                "and sentinel_password."
+            ) from None
+
+    @classmethod
+    def _parse(cls, settings: Settings) -> "Address":
+        url = urlsplit(settings.redis_url.get_secret_value().strip())
+        servers = [urlsplit(f"//{host}") for host in url.netloc.rpartition("@")[2].split(",")]
+        path = re.findall(r"[^/]+", url.path)
+        master = path.pop(0) if url.scheme == "sentinel" and path else None
+        options = dict(parse_qsl(url.query))
+        sentinel_password = options.pop("sentinel_password", None)
+        if (
+            url.scheme not in _DEFAULT_PORTS
+            or not all(server.hostname for server in servers)
+            or (master is None if url.scheme == "sentinel" else len(servers) > 1)
+            or len(path) > 1
+            or options.keys() - _TLS_OPTIONS
+        ):
+            raise ValueError
+        fallback = settings.redis_password and settings.redis_password.get_secret_value()
+        return cls(
+            scheme=url.scheme,
+            hosts=tuple((s.hostname or "", s.port or _DEFAULT_PORTS[url.scheme]) for s in servers),
+            db=int(path[0]) if path else 0,
+            master=master,
+            username=unquote(url.username or "") or None,
+            password=unquote(url.password or "") or fallback or None,
+            sentinel_password=sentinel_password,
+            tls={"ssl_cert_reqs": "required", **options} if url.scheme == "rediss" else {},
+        )
+
+    def __str__(self) -> str:
+        return ",".join(f"{host}:{port}" for host, port in self.hosts)
+
+
+class Store:
+    """Redis under our prefix. It connects on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.address = Address.of(settings)
+        self.prefix = settings.redis_prefix
+        # By default Celery's own keys keep their usual names, so that a stock client can send.
+        self.broker_prefix = "" if self.prefix == QUEUE else f"{self.prefix}:"
+        self.queue_key = self.broker_prefix + QUEUE
+
+    def key(self, *parts: str) -> str:
+        return ":".join((self.prefix, *parts))
+
+    @cached_property
+    def redis(self) -> Any:
+        """A `redis.Redis` that returns text. Untyped: its hints mix the sync and async replies."""
+        address = self.address
+        timeouts: dict[str, Any] = {
+            "socket_timeout": TIMEOUT,
+            "socket_connect_timeout": TIMEOUT,
+            # Once, for a pooled connection that a restart has closed.
+            "retry": Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
+            "protocol": 2,
+        }
+        options: dict[str, Any] = {
+            "db": address.db,
+            "username": address.username,
+            "password": address.password,
+            "decode_responses": True,
+            **timeouts,
+        }
+        if address.master:
+            sentinels: Any = Sentinel(
+                address.hosts, sentinel_kwargs={"password": address.sentinel_password, **timeouts}
+            )
+            return sentinels.master_for(address.master, **options)
+        options.update(address.tls, ssl=bool(address.tls))
+        return redis.Redis(*address.hosts[0], **options)
+
+    def run_id(self) -> str:
+        """Changes when Redis restarts or fails over, either of which can undo recent writes."""
+        return str(self.redis.info("server").get("run_id", ""))
+
+    def explain(self, error: Exception) -> Unreachable:
+        return Unreachable(
+            f"Cannot use Redis at {self.address}: {str(error).rstrip('.')}. "
+            "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`."
+        )
+
+
+def encode(value: dict[str, Any]) -> str:
+    return orjson.dumps({"v": FORMAT, **value}).decode()
+
+
+def decode(text: str) -> dict[str, Any]:
+    value: dict[str, Any] = orjson.loads(text)
+    if value.pop("v", FORMAT) > FORMAT:
+        raise KubetendError("A newer kubetend stored this value. Upgrade this one.")
+    return value
