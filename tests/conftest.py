@@ -1,0 +1,104 @@
+"""One sandbox serves the whole run. Each test gets its own namespace and Redis prefix."""
+
+import os
+import socket
+import uuid
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from tasks.runtime.objects import NAMESPACES
+from tasks.runtime.settings import SandboxSettings
+from tests.support.data import upstream
+from tests.support.fleet import Fleet
+from workers.sandbox import binaries
+from workers.sandbox.cluster import OWN_CRDS, Sandbox
+from workers.sandbox.processes import ProcessGroup
+from workers.sandbox.servers import RedisServer
+from workers.systems import read_settings
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def sandbox_settings() -> SandboxSettings:
+    return read_settings().sandbox
+
+
+@pytest.fixture(scope="session")
+def dead_port():
+    """A loopback port that is ours and refuses every connection."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_settings_of_the_user(sandbox_settings, dead_port):
+    """No test may fall back on the user's cluster, or on a Redis at the default address."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            kept = name.startswith(("KUBETEND_TEST_", "KUBETEND_SANDBOX__"))
+            if name.startswith(("KUBETEND_", "ETCDCTL_", "CELERY_")) and not kept:
+                patch.delenv(name)
+        patch.setenv("KUBECONFIG", os.devnull)
+        patch.setenv("KUBETEND_REDIS_URL", f"redis://127.0.0.1:{dead_port}")
+        yield
+
+
+@pytest.fixture(scope="session")
+def sandbox(sandbox_settings):
+    with Sandbox(sandbox_settings) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def kube(sandbox):
+    """The administrator's client, with no rate limit."""
+    return sandbox.kube
+
+
+@pytest.fixture(scope="session")
+def install_crds(sandbox):
+    """Installs a folder of CRDs once: upstream's if KUBETEND_TEST_DATA has it, else ours."""
+    return cache(lambda name: sandbox.install_crds(upstream("crds", name) or OWN_CRDS / name))
+
+
+@pytest.fixture
+def namespace(kube):
+    name = f"test-{uuid.uuid4().hex[:8]}"
+    created = kube.create(NAMESPACES, {"metadata": {"name": name}})
+    yield name
+    kube.delete(NAMESPACES, created)
+
+
+@pytest.fixture
+def group():
+    """For the servers that one test starts."""
+    with ProcessGroup() as processes:
+        yield processes
+
+
+@pytest.fixture
+def own_redis(group, sandbox_settings):
+    """A Redis that the test may flush, restart or kill."""
+    return RedisServer(group, binaries.install(binaries.REDIS, sandbox_settings))
+
+
+@pytest.fixture
+def make_fleet(sandbox, namespace):
+    """Builds fleets that serve the test's namespace. Keyword arguments are settings."""
+    fleets = []
+
+    def make(**settings):
+        fleets.append(Fleet(sandbox, namespace, **settings))
+        return fleets[-1]
+
+    yield make
+    for fleet in fleets:
+        fleet.close()

@@ -1,0 +1,1 @@
+"""The processes that run the systems, and the command line."""

@@ -1,0 +1,60 @@
+"""The Celery app, as in `celery -A workers.app worker`."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from celery import signals
+
+from beat_schedule import build_schedule
+from tasks.runtime.context import Runtime
+from tasks.runtime.leases import Member, Roster
+from tasks.runtime.logs import configure_logging
+from tasks.runtime.store import StoreError
+from workers.broker import make_celery, sender
+from workers.celery_tasks import register
+from workers.systems import enabled, read_settings
+
+settings = read_settings()
+app = make_celery(settings)
+app.conf.beat_schedule = build_schedule(enabled(settings), settings)
+
+
+@cache
+def runtime() -> Runtime:
+    return Runtime(settings, sender(app))
+
+
+# A connection that crosses a fork is corrupted by its two users.
+os.register_at_fork(after_in_child=runtime.cache_clear)
+
+for system in enabled(settings):
+    register(app, system, runtime)
+
+
+def _on_setup_logging(**_: Any) -> None:
+    configure_logging(settings.log)
+
+
+def _on_worker_init(sender: Any, **_: Any) -> None:
+    import_module("kubernetes.client.rest")  # once, before the children are forked
+    member = Member(sender.hostname, sender.concurrency)
+    roster = Roster(runtime().store, "worker")
+
+    # Heartbeats come from the consumer's own loop, so they stop when it hangs.
+    def announce(**_: Any) -> None:
+        with suppress(StoreError):
+            roster.announce(member)
+
+    def leave(**_: Any) -> None:
+        with suppress(StoreError):
+            roster.leave(member)
+
+    signals.heartbeat_sent.connect(announce, weak=False)
+    signals.worker_shutdown.connect(leave, weak=False)
+
+
+signals.setup_logging.connect(_on_setup_logging)
+signals.worker_init.connect(_on_worker_init)

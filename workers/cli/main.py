@@ -1,0 +1,88 @@
+"""The entry point. It imports only click, so that `--help` is quick."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tasks.runtime.errors import KubetendError
+from tasks.runtime.text import did_you_mean, printable, redact
+from workers.cli.options import cluster_options, output_option, scope_options
+
+# Each command's module, and its line in the help.
+COMMANDS = {
+    "demo": ("demo", "Show the whole product on a throwaway local cluster."),
+    "sandbox": ("local", "Run that cluster alone, until Ctrl-C."),
+    "up": ("local", "Run a leader, a worker and Flower here."),
+    "worker": ("serve", "Run a worker."),
+    "leader": ("serve", "Run a leader: the watches, beat and the ledger's sweep."),
+    "flower": ("serve", "Run Flower, which shows each task and its outcome."),
+    "status": ("status", "Show the fleet and its systems."),
+    "doctor": ("doctor", "Check Redis, credentials, permissions and CRDs."),
+    "pause": ("pause", "Stop the fleet's writes, for some systems or all."),
+    "resume": ("pause", "Let the fleet write again."),
+    "volumes": ("volumes", "Grow or retune a StatefulSet's or TidbCluster's volumes."),
+    "gateway": ("gateway", "Publish Gateway API statuses and keep them true."),
+    "tenants": ("tenants", "Keep tenants' Ingresses and their host copies consistent."),
+    "etcd": ("etcd", "Check which features etcd supports."),
+    "routing": ("routing", "Explain where a Service's traffic goes, and why."),
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if not ctx.resilient_parsing:
+                ctx.fail(f"No such command {cmd_name!r}. {did_you_mean(cmd_name, COMMANDS)}")
+            return None
+        module = import_module(f"workers.cli.{COMMANDS[cmd_name][0]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except Exception as error:
+            expected = _as_expected(ctx, error)
+            click.echo(f"error: {printable(redact(str(expected)), multiline=True)}", err=True)
+            ctx.exit(expected.exit_code)
+
+
+def _as_expected(ctx: click.Context, error: Exception) -> KubetendError:
+    if isinstance(error, KubetendError):
+        return error
+    if type(error).__module__.startswith(("redis.", "kombu.")):
+        from workers.cli.shell import Shell
+
+        return Shell(ctx).runtime.store.explain(error)
+    raise error
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="kubetend")
+@cluster_options
+@scope_options
+@output_option
+def kubetend() -> None:
+    """Celery workers that tend Kubernetes clusters.
+
+    \b
+    Exit status: 0 done or clean; 1 refused, failed or findings; 2 bad usage or input;
+    3 Kubernetes, Redis or the fleet is unreachable.
+    """
+
+
+def main() -> None:
+    as_plugin = Path(sys.argv[0]).name == "kubectl-tend"
+    kubetend(prog_name="kubectl tend" if as_plugin else "kubetend")

@@ -1,0 +1,93 @@
+"""`worker`, `leader` and `flower`: the fleet's three processes."""
+
+import ipaddress
+import os
+
+import click
+
+from tasks.runtime.errors import BadInput, KubetendError
+from tasks.runtime.leases import node_name
+from tasks.runtime.settings import FlowerSettings
+from workers.cli.options import cluster_options, setting_option
+from workers.cli.shell import Shell, pass_shell
+from workers.cli.signals import stop_event
+from workers.sandbox.processes import is_free
+from workers.systems import enabled
+
+
+@click.command()
+@cluster_options
+@setting_option("-c", "--concurrency", "worker__concurrency", metavar="N", help="Child processes.")
+def worker() -> None:
+    """Run a worker. Start as many as you like; SIGTERM finishes the passes in hand."""
+    from workers.app import app
+
+    app.worker_main(
+        [
+            "--quiet",
+            "worker",
+            "--pool=prefork",
+            f"--hostname={node_name('worker')}",
+            "--without-gossip",
+            "--without-mingle",
+        ]
+    )
+
+
+@click.command()
+@cluster_options
+@pass_shell
+def leader(shell: Shell) -> None:
+    """Run a leader. Of several, the one that holds the lock runs the watches and beat."""
+    stop = stop_event()
+    systems = enabled(shell.settings)
+
+    from workers.app import app, runtime
+    from workers.leader import Leader
+
+    Leader(app, runtime(), systems).run(stop)
+
+
+@click.command()
+@cluster_options
+@setting_option("--address", "flower__address", metavar="IP", help="By default 127.0.0.1.")
+@setting_option("--port", "flower__port", metavar="PORT", help="By default 5555.")
+@pass_shell
+def flower(shell: Shell) -> None:
+    """Run Flower. Any address but loopback requires KUBETEND_FLOWER__BASIC_AUTH."""
+    settings = shell.settings.flower
+    check_flower(settings)
+    if settings.basic_auth:  # not as a flag, which `ps` would show
+        os.environ["FLOWER_BASIC_AUTH"] = settings.basic_auth.get_secret_value()
+
+    from workers.app import app
+
+    app.start(
+        [
+            "--quiet",
+            "flower",
+            f"--address={settings.address}",
+            f"--port={settings.port}",
+            f"--max-tasks={settings.max_tasks}",
+            "--tasks-columns=name,state,args,result,received,runtime,worker",
+            "--purge-offline-workers=300",
+            f"--conf={os.devnull}",  # or Flower would run a flowerconfig.py from this folder
+        ]
+    )
+
+
+def check_flower(settings: FlowerSettings) -> None:
+    if not _is_loopback(settings.address) and not settings.basic_auth:
+        raise BadInput(
+            f"Flower on {settings.address!r} would be open to the network. "
+            "Set KUBETEND_FLOWER__BASIC_AUTH=user:password, or use 127.0.0.1."
+        )
+    if not is_free(settings.address, settings.port):
+        raise KubetendError(f"Flower's port {settings.port} is in use. Choose another with --port.")
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return address == "localhost"
