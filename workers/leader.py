@@ -31,6 +31,7 @@ class Leader:
         self._term: Term | None = None
         self._announced = 0.0
         self._held_at: float | None = None  # when the lock was last known to be ours
+        self.alive_at = time.monotonic()  # the loop's last turn, whether or not Redis answered
 
     def run(self, stop: threading.Event) -> None:
         log.info("leader started", name=self._member.name)
@@ -46,6 +47,7 @@ class Leader:
                         reported = str(error)
                     if self._held_at and time.monotonic() - self._held_at > LEADER_TTL:
                         self._end_term("the lock has expired")
+                self.alive_at = time.monotonic()
                 stop.wait(_TICK)
         finally:
             self._end_term("stopping")

@@ -44,6 +44,8 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
         timed = _run_passes(runtime, job, failures, lease)
     results = {key: result for key, (result, _) in timed.items()}
     if not runtime.ledger.finish(job, ticket, results):
+        # A late write may have landed after the pass that replaced this one.
+        runtime.ledger.add(job, results)
         log.warning("claim lost; its keys run again", task=job.name, keys=len(results))
     with Tally(runtime.store) as tally:
         for key, (result, seconds) in timed.items():
