@@ -1,1 +1,1 @@
-"""The etcd system."""
+"""Says which features each etcd cluster supports, and what else its operator should know."""

@@ -1,0 +1,72 @@
+"""A cluster's certificates and password. They are read for every check, so rotation just works."""
+
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tasks.etcd.settings import Cluster
+from tasks.runtime import documents
+from tasks.runtime.errors import BadInput
+
+_CERTIFICATE = re.compile(
+    r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    tls: ssl.SSLContext | None
+    user: str | None
+    password: str = field(repr=False)
+
+    @classmethod
+    def load(cls, cluster: Cluster) -> "Access":
+        password = cluster.password.get_secret_value() if cluster.password else ""
+        if cluster.password_file:
+            password = _read(cluster.password_file).rstrip("\r\n")
+        secure = any(url.startswith("https:") for url in cluster.urls.values())
+        return cls(_tls_context(cluster) if secure else None, cluster.user, password)
+
+
+def _tls_context(cluster: Cluster) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as Go does, trust an intermediate CA
+    if cluster.insecure_skip_tls_verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif cluster.ca_file:
+        _trust(context, cluster.ca_file)
+    else:
+        context.load_default_certs()
+    if cluster.cert_file:
+        _present(context, cluster.cert_file, cluster.key_file or cluster.cert_file)
+    return context
+
+
+def _trust(context: ssl.SSLContext, ca_file: Path) -> None:
+    bodies = ["\n".join(body.split()) for body in _CERTIFICATE.findall(_read(ca_file))]
+    pem = "".join(f"{ssl.PEM_HEADER}\n{body}\n{ssl.PEM_FOOTER}\n" for body in bodies)
+    try:
+        context.load_verify_locations(cadata=pem)
+    except (ssl.SSLError, ValueError):
+        raise BadInput(f"{ca_file} holds no valid PEM certificate. Give etcd's CA.") from None
+
+
+def _present(context: ssl.SSLContext, cert_file: Path, key_file: Path) -> None:
+    def refuse_to_prompt() -> str:
+        raise BadInput(f"The key in {key_file} is encrypted. Give one with no passphrase.")
+
+    for path in (cert_file, key_file):
+        _read(path)  # OpenSSL would not say which of them is missing
+    try:
+        context.load_cert_chain(cert_file, key_file, refuse_to_prompt)
+    except OSError:
+        raise BadInput(
+            f"{cert_file} and {key_file} are not a certificate and its key. "
+            "Give a matching pair, in PEM, saved as UTF-8."
+        ) from None
+
+
+def _read(path: Path) -> str:
+    return documents.decode(documents.read_bytes(path, 4 * documents.MIB), str(path))

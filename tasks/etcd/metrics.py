@@ -1,0 +1,61 @@
+"""Gauges, computed from the snapshots at each scrape."""
+
+from collections.abc import Iterator
+
+from tasks.etcd.advisories import SEVERITIES
+from tasks.etcd.reconciler import stored_reports
+from tasks.etcd.rules import VERDICTS
+from tasks.runtime.context import Runtime
+from tasks.runtime.metrics import Gauge, Sample
+
+
+def _verdicts(runtime: Runtime) -> Iterator[Sample]:
+    for report in stored_reports(runtime):
+        for feature, current in report.features.items():
+            for verdict in VERDICTS:
+                yield (report.name, feature, verdict), float(verdict == current)
+
+
+def _findings(runtime: Runtime) -> Iterator[Sample]:
+    for report in stored_reports(runtime):
+        for severity in SEVERITIES:
+            yield (report.name, severity), sum(f.severity == severity for f in report.findings)
+
+
+def _silent(runtime: Runtime) -> Iterator[Sample]:
+    for report in stored_reports(runtime):
+        yield (report.name,), sum(not record.answering for record in report.records)
+
+
+def _ages(runtime: Runtime) -> Iterator[Sample]:
+    for report in stored_reports(runtime):
+        if report.age is not None:
+            yield (report.name,), report.age
+
+
+METRICS = (
+    Gauge(
+        "kubetend_etcd_feature",
+        "1 for each etcd cluster's verdict on a feature, and 0 for the other verdicts.",
+        ("cluster", "feature", "verdict"),
+        _verdicts,
+    ),
+    Gauge(
+        "kubetend_etcd_findings",
+        "Findings about an etcd cluster.",
+        ("cluster", "severity"),
+        _findings,
+    ),
+    Gauge(
+        "kubetend_etcd_silent_endpoints",
+        "Endpoints that did not answer their last check, or have had none.",
+        ("cluster",),
+        _silent,
+    ),
+    Gauge(
+        "kubetend_etcd_check_age_seconds",
+        "The age of the oldest result among an etcd cluster's endpoints.",
+        ("cluster",),
+        _ages,
+    ),
+)
