@@ -1,1 +1,1 @@
-"""The gateway system."""
+"""Writes the Gateway API statuses that controllers publish, and keeps them true."""

@@ -1,0 +1,126 @@
+"""Reads a published document, and refuses it whole if any part of it is wrong."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+
+from tasks.gateway.kinds import KINDS, MOST_OBJECTS, address
+from tasks.gateway.schema import MODELS, Envelope
+from tasks.gateway.settings import GatewaySettings
+from tasks.runtime import documents
+from tasks.runtime.errors import BadInput
+from tasks.runtime.objects import Object
+from tasks.runtime.settings import Settings
+from tasks.runtime.text import did_you_mean, shorten
+from tasks.runtime.validation import explain
+
+MOST_BYTES = 64 * documents.MIB
+
+_MOST_OBJECTS_BLAMED = 5
+_BLOCK_LIST = re.compile(r"^objects:.*\n(?:[ \t\r]*(?:#.*)?\n)*( *-\s)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Document:
+    controller: str
+    revision: int
+    complete: bool
+    verdicts: dict[str, Object]  # by address
+
+    @property
+    def digest(self) -> str:
+        """Equal for two documents that say the same, however they are laid out."""
+        content = orjson.dumps([self.complete, self.verdicts], option=orjson.OPT_SORT_KEYS)
+        return hashlib.sha256(content).hexdigest()
+
+
+def read_file(path: str, settings: Settings) -> Document:
+    source = documents.source_name(path)
+    text = documents.decode(documents.read_bytes(path, MOST_BYTES), source)
+    return read_text(text, source, settings)
+
+
+def read_text(text: str, source: str, settings: Settings) -> Document:
+    if len(text) > MOST_BYTES:
+        raise BadInput(f"{source} is larger than {MOST_BYTES // documents.MIB} MiB. Split it up.")
+    # Parsing that much YAML takes a minute, and counting its dashes a moment.
+    if block := _BLOCK_LIST.search(text):
+        _check_count(text.count(f"\n{block[1]}"), source)
+    found = documents.parse(text, source)
+    if len(found) != 1:
+        raise BadInput(
+            f"{source} holds {len(found)} documents. Publish one at a time; "
+            "`kubetend gateway schema` describes it."
+        )
+    return validate(found[0], source, settings)
+
+
+def validate(data: Any, source: str, settings: Settings) -> Document:
+    try:
+        envelope = Envelope.model_validate(data)
+    except ValidationError as error:
+        raise explain(error, Envelope, source) from None
+    _check_count(len(envelope.objects), source)
+    require_configured(envelope.controller_name, settings, f"{source}: controllerName: ")
+    verdicts: dict[str, Object] = {}
+    problems = []
+    for index, item in enumerate(envelope.objects):
+        path = f"{source}: objects[{index}]"
+        try:
+            where, verdict = _verdict(item, path, settings)
+            if where in verdicts:
+                raise BadInput(f"{path}: {where} is listed twice. Keep one.")
+            verdicts[where] = verdict
+        except BadInput as error:
+            problems.append(str(error))
+        if len(problems) == _MOST_OBJECTS_BLAMED:
+            problems.append("Later objects were not checked.")
+            break
+    if problems:
+        raise BadInput("\n".join([*problems, "Nothing was stored. Correct it and publish again."]))
+    return Document(envelope.controller_name, envelope.revision, envelope.complete, verdicts)
+
+
+def require_configured(controller: str, settings: Settings, prefix: str = "") -> None:
+    configured = settings.section(GatewaySettings).controllers
+    if controller not in configured:
+        hint = f" {did_you_mean(controller, configured)}" if configured else ""
+        raise BadInput(
+            f"{prefix}{controller!r} is not configured. Add it to gateway.controllers, "
+            f"in the fleet's settings and in this command's (--config).{hint}"
+        )
+
+
+def _check_count(count: int, source: str) -> None:
+    if count > MOST_OBJECTS:
+        raise BadInput(
+            f"{source}: objects: {count:,} is more than the limit of {MOST_OBJECTS:,}. "
+            "Divide them between controllers."
+        )
+
+
+def _verdict(item: Any, path: str, settings: Settings) -> tuple[str, Object]:
+    if not isinstance(item, dict):
+        raise BadInput(f"{path}: expected a mapping of keys to values")
+    name = shorten(str(item.get("kind") or ""), 100)
+    if name not in KINDS:
+        raise BadInput(f"{path}.kind: {name!r} cannot be published. {did_you_mean(name, KINDS)}")
+    model = MODELS[KINDS[name].shape]
+    try:
+        verdict = model.model_validate(item).model_dump(by_alias=True, exclude_none=True)
+    except ValidationError as error:
+        # `explain` gives paths inside the object; join them to the object's own.
+        lines = str(explain(error, model, path)).replace(f"{path}: ", f"{path}.")
+        raise BadInput(lines.replace(f"{path}.the top level", path)) from None
+    for field, holder in (("namespace", verdict), ("service.namespace", verdict.get("service"))):
+        if holder and "namespace" in holder and not settings.serves(holder["namespace"]):
+            raise BadInput(
+                f"{path}.{field}: {holder['namespace']!r} is not served. "
+                "Add it to the `namespaces` setting."
+            )
+    where = address(verdict.pop("kind"), verdict.pop("namespace", None), verdict.pop("name"))
+    return where, verdict

@@ -1,0 +1,128 @@
+"""Finds the objects that differ from the snapshots: on each change, and in a periodic resync."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from tasks.gateway.kinds import CLASSES, Kind, address, address_of, key_for
+from tasks.gateway.planner import needs_pass
+from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Copies, Snapshot
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import BadInput, Forbidden, NotServed
+from tasks.runtime.objects import SERVICES, Object, dig, name_of, namespace_of
+from tasks.runtime.outcome import Outcome, done
+from tasks.runtime.system import EVERYTHING, Change, Job, Request, Watch
+from tasks.runtime.text import plural
+
+
+def snapshots(runtime: Runtime) -> list[Snapshot]:
+    controllers = runtime.settings.section(GatewaySettings).controllers
+    return [Snapshot(runtime.store, controller) for controller in controllers]
+
+
+def watches(job: Job, runtime: Runtime) -> Iterator[Watch]:
+    settings = runtime.settings.section(GatewaySettings)
+    if not settings.controllers:
+        return
+    yield Watch(CLASSES.resource, partial(on_classes, job))
+    for kind in settings.kinds:
+        if kind is not CLASSES:
+            yield Watch(kind.resource, partial(on_objects, job))
+    if any(any(snapshot.gateways().values()) for snapshot in snapshots(runtime)):
+        yield Watch(SERVICES, partial(on_services, job))
+
+
+def on_objects(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
+    latest = {address_of(change.object): change for change in changes}
+    present = {where: c.object for where, c in latest.items() if c.type != "DELETED"}
+    # Copies first, then the snapshot. A publish goes the other way, so one of us sees both.
+    copies = Copies(runtime.store)
+    copies.put(present)
+    copies.drop(latest.keys() - present.keys())
+    runtime.ledger.notice(
+        job,
+        (
+            (key_for(where, snapshot.controller), latest[where].stamp)
+            for snapshot in snapshots(runtime)
+            for where, intent in snapshot.intents(latest).items()
+            if (
+                needs_pass(present[where], intent, snapshot.controller)
+                if where in present
+                else intent.verdict  # its pass clears any refusal
+            )
+        ),
+    )
+
+
+def on_classes(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
+    """A new class may be the one that a refused Gateway was missing."""
+    if runtime.settings.section(GatewaySettings).writes(CLASSES):
+        on_objects(job, runtime, changes)
+    owners = {dig(c.object, "spec", "controllerName") for c in changes if c.type == "ADDED"}
+    for snapshot in snapshots(runtime):
+        if snapshot.controller in owners:
+            keys = (key_for(where, snapshot.controller) for where in snapshot.gateways())
+            runtime.ledger.add(job, keys)
+
+
+def on_services(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
+    changed = {address("Service", namespace_of(c.object), name_of(c.object)) for c in changes}
+    runtime.ledger.add(
+        job,
+        (
+            key_for(where, snapshot.controller)
+            for snapshot in snapshots(runtime)
+            for where, service in snapshot.gateways().items()
+            if service in changed
+        ),
+    )
+
+
+def pages(runtime: Runtime, kind: Kind) -> Iterator[dict[str, Object]]:
+    """Every served object of a kind, by address."""
+    for scope in runtime.settings.scopes if kind.resource.namespaced else [None]:
+        for page in runtime.kube.pages(kind.resource, scope):
+            yield {address_of(obj): obj for obj in page["items"]}
+
+
+def resync(job: Job, runtime: Runtime, request: Request) -> Outcome:
+    """Makes up for any missed event, and forgets what is kept about objects that are gone."""
+    if request.key != EVERYTHING:
+        raise BadInput(f"{request.key!r} is not a key of the resync. Send it with no key.")
+    kinds = runtime.settings.section(GatewaySettings).kinds
+    if not kinds:
+        return done("idle: gateway.controllers is empty")
+    copies = Copies(runtime.store)
+    unseen = set(copies.addresses())
+    listed = queued = 0
+    denied = None
+    for kind in kinds:
+        try:
+            for objects in pages(runtime, kind):
+                unseen -= objects.keys()
+                listed += len(objects)
+                queued += _enqueue_differences(job, runtime, objects)
+        except NotServed:
+            continue
+        except Forbidden as error:  # the other kinds are still worth their turn
+            denied = error
+    copies.drop(unseen)
+    for snapshot in snapshots(runtime):
+        published, now = set(snapshot.addresses()), time.time()
+        notes = snapshot.notes().items()
+        snapshot.drop_notes(w for w, note in notes if w not in published and note.full_at < now)
+    if denied:
+        raise denied
+    return done(f"{plural(listed, 'object')} compared, {queued:,} queued")
+
+
+def _enqueue_differences(job: Job, runtime: Runtime, objects: Mapping[str, Object]) -> int:
+    keys = [
+        key_for(where, snapshot.controller)
+        for snapshot in snapshots(runtime)
+        for where, intent in snapshot.intents(objects).items()
+        if needs_pass(objects[where], intent, snapshot.controller)
+    ]
+    runtime.ledger.add(job, keys)
+    return len(keys)

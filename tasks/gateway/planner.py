@@ -1,0 +1,108 @@
+"""Plans an object's write: the rules, plus what they need to know of other objects."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from tasks.gateway import rules
+from tasks.gateway.kinds import CLASSES, GATEWAYS, KINDS, Kind
+from tasks.gateway.rules import Obstacle, Plan
+from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Intent
+from tasks.runtime.clock import format_time
+from tasks.runtime.context import Runtime
+from tasks.runtime.objects import SERVICES, Object, Resource, dig, namespace_of
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Object | None  # with its addresses resolved; None if the snapshot asks for nothing
+    plan: Plan
+
+
+def needs_pass(live: Object, intent: Intent, controller: str) -> bool:
+    """Whether a pass might have work. It reads nothing, so it says yes where it cannot know."""
+    kind = KINDS[live["kind"]]
+    verdict = intent.verdict_on(kind, live, controller)
+    if verdict is None or rules.staleness(live, verdict):
+        return False
+    plan = rules.plan(kind, live, verdict, controller, now="", owned=intent.note_on(live).owned)
+    return bool("service" in verdict or plan.status is not None or plan.obstacle)
+
+
+class Planner:
+    """Reads each related object once, so make a new one for each attempt."""
+
+    def __init__(self, runtime: Runtime, controller: str) -> None:
+        self._runtime = runtime
+        self._controller = controller
+        self._found: dict[tuple[Resource, str | None, str], Object | None] = {}
+
+    def decide(self, kind: Kind, live: Object, intent: Intent) -> Decision:
+        verdict = intent.verdict_on(kind, live, self._controller)
+        if verdict is None:
+            return Decision(None, Plan())
+        if not rules.staleness(live, verdict):
+            if reason := self._foreign(kind, live):
+                return Decision(verdict, Plan(obstacle=Obstacle("refused", reason)))
+            verdict = self._with_addresses(verdict)
+        plan = self._plan(kind, live, verdict, intent, may_remove=True)
+        if plan.removes and intent.run != self._run:
+            plan = self._plan(kind, live, verdict, intent, may_remove=False)
+        return Decision(verdict, plan)
+
+    @cached_property
+    def _run(self) -> str:
+        return self._runtime.store.run_id()
+
+    def _plan(
+        self, kind: Kind, live: Object, verdict: Object, intent: Intent, *, may_remove: bool
+    ) -> Plan:
+        return rules.plan(
+            kind,
+            live,
+            verdict,
+            self._controller,
+            now=format_time(time.time()),
+            owned=intent.note_on(live).owned,
+            may_remove=may_remove,
+        )
+
+    def _with_addresses(self, verdict: Object) -> Object:
+        if not (named := verdict.get("service")):
+            return verdict
+        service = self._find(SERVICES, named["namespace"], named["name"])
+        fallback = self._runtime.settings.section(GatewaySettings).fallback_addresses
+        return {**verdict, "addresses": rules.service_addresses(service, fallback)}
+
+    def _foreign(self, kind: Kind, live: Object) -> str:
+        """Why the object is not this controller's, if it is not. These statuses name no writer."""
+        if kind is CLASSES:
+            gateway_class: Object | None = live
+        elif gateway := self._gateway_of(kind, live):
+            name = dig(gateway, "spec", "gatewayClassName") or "(none)"
+            if (gateway_class := self._find(CLASSES.resource, None, name)) is None:
+                return f"its GatewayClass {name} does not exist. Create it."
+        else:
+            return ""
+        if (owner := dig(gateway_class, "spec", "controllerName")) == self._controller:
+            return ""
+        return (
+            f"GatewayClass {dig(gateway_class, 'metadata', 'name')} names {owner}, "
+            f"not {self._controller}. Leave this object out of the document."
+        )
+
+    def _gateway_of(self, kind: Kind, live: Object) -> Object | None:
+        if kind is GATEWAYS:
+            return live
+        parent = dig(live, "spec", "parentRef") if kind.shape == "listenerSet" else None
+        namespace = dig(parent, "namespace") or namespace_of(live)
+        if not parent or not self._runtime.settings.serves(namespace):
+            return None
+        return self._find(GATEWAYS.resource, namespace, parent["name"])
+
+    def _find(self, resource: Resource, namespace: str | None, name: str) -> Object | None:
+        if (resource, namespace, name) not in self._found:
+            found = self._runtime.kube.find(resource, namespace, name)
+            self._found[resource, namespace, name] = found
+        return self._found[resource, namespace, name]

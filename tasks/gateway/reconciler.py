@@ -1,0 +1,189 @@
+"""One pass: makes one controller's part of one object's status match the snapshot."""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import orjson
+
+from tasks.gateway import rules
+from tasks.gateway.kinds import KINDS, Target, key_for
+from tasks.gateway.planner import Decision, Planner
+from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Copies, Intent, Note, Snapshot
+from tasks.runtime import events
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused
+from tasks.runtime.metrics import Counter, Tally
+from tasks.runtime.objects import Object, uid_of
+from tasks.runtime.outcome import Outcome, done, refused, wait
+from tasks.runtime.passes import PAUSED
+from tasks.runtime.retry import read_modify_write
+from tasks.runtime.system import Request
+
+REPAIRS = Counter(
+    "kubetend_gateway_repairs_total",
+    "Statuses written again after someone else changed them.",
+    ("controller",),
+)
+DELAYED_REPAIRS = Counter(
+    "kubetend_gateway_repairs_delayed_total",
+    "Repairs put off because one object is overwritten too often: a fight.",
+    ("controller",),
+)
+
+NO_LEADER = wait(5, "no leader is active; the next one replays the snapshot")
+SUPERSEDED = wait(0, "a newer revision arrived")
+STALE = "stale: "  # begins the message of such a refusal
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    intent: Intent
+    copy: Object | None
+
+
+def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
+    """Two round trips for a whole message."""
+    configured = runtime.settings.section(GatewaySettings).controllers
+    addresses: dict[str, list[str]] = defaultdict(list)
+    for key in keys:
+        where, _, controller = key.partition("@")
+        if controller in configured and where.partition("/")[0] in KINDS:
+            addresses[controller].append(where)
+    loaded = {}
+    for controller, wanted in addresses.items():
+        copies = Copies(runtime.store).get(wanted)
+        for where, intent in Snapshot(runtime.store, controller).intents(wanted).items():
+            loaded[key_for(where, controller)] = Preloaded(intent, copies.get(where))
+    return loaded
+
+
+def reconcile(runtime: Runtime, request: Request) -> Outcome:
+    target = Target.parse(request.key)
+    settings = runtime.settings.section(GatewaySettings)
+    if target.controller not in settings.controllers:
+        raise Refused(f"{target.controller} is not in this worker's gateway.controllers. Add it.")
+    if target.namespace and not runtime.settings.serves(target.namespace):
+        raise Refused(f"{target.address} is in a namespace that is not served. Add it.")
+    if not settings.writes(target.kind):
+        return done("skipped: gateway.gateway_class_status is off")
+    try:
+        return read_modify_write(_Pass(runtime, target, request.preloaded).attempt)
+    except Invalid as error:
+        raise Refused(f"{error} Correct the document, or upgrade the CRD.") from error
+
+
+class _Pass:
+    def __init__(self, runtime: Runtime, target: Target, preloaded: Preloaded | None) -> None:
+        self._runtime = runtime
+        self._target = target
+        self._where = target.address
+        self._preloaded = preloaded
+        self._snapshot = Snapshot(runtime.store, target.controller)
+        settings = runtime.settings.section(GatewaySettings)
+        self._budget = rules.RepairBudget(settings.repair_burst, settings.repair_interval)
+
+    def attempt(self) -> Outcome:
+        first, self._preloaded = self._preloaded, None
+        # A copy may start a write, which the server checks. Any other conclusion needs a read.
+        if first and first.copy:
+            decision = self._decide(first.copy, first.intent)
+            if decision.plan.status is not None:
+                with suppress(Conflict, NotFound, NotServed):
+                    return self._write(first.copy, first.intent, decision)
+                first = None
+        intent = first.intent if first else self._snapshot.intents([self._where])[self._where]
+        if not (intent.verdict or (intent.complete_at and self._target.kind.entries)):
+            return done("nothing is published for it")
+        try:
+            return self._from_live(intent)
+        except NotFound:
+            self._snapshot.drop_notes([self._where])
+            Copies(self._runtime.store).drop([self._where])
+            return done("it does not exist")
+
+    def _from_live(self, intent: Intent) -> Outcome:
+        target = self._target
+        live = self._runtime.kube.get(target.kind.resource, target.namespace, target.name)
+        decision = self._decide(live, intent)
+        if decision.plan.status is not None:
+            return self._write(live, intent, decision)
+        Copies(self._runtime.store).offer(self._where, live)
+        if intent.verdict and not decision.plan.obstacle:
+            self._remember(intent.note_on(live), live, decision)
+        return _ending(decision.plan, "in sync")
+
+    def _decide(self, live: Object, intent: Intent) -> Decision:
+        planner = Planner(self._runtime, self._target.controller)
+        return planner.decide(self._target.kind, live, intent)
+
+    def _write(self, live: Object, intent: Intent, decision: Decision) -> Outcome:
+        note = intent.note_on(live)
+        is_repair = note.digest == _digest(decision)
+        if is_repair and (delay := self._budget.delay(note.full_at, time.time())):
+            self._count(DELAYED_REPAIRS)
+            return wait(delay, f"contested: overwritten {note.repairs:,} times; repairs are slowed")
+        if self._runtime.pause.holds("gateway"):
+            return PAUSED
+        led, stands = self._snapshot.confirm(self._where, intent)
+        if not (led and stands):
+            return SUPERSEDED if led else NO_LEADER
+
+        # At the version that was read, which also spares a pass the discovery.
+        version = live["apiVersion"].rpartition("/")[2]
+        written = self._runtime.kube.update(
+            replace(self._target.kind.resource, version=version),
+            {**live, "status": decision.plan.status},
+            subresource="status",
+        )
+        self._remember(self._repaired(note, live) if is_repair else note, live, decision)
+        if (
+            written.get("status") != decision.plan.status
+            and self._decide(written, intent).plan.status is not None
+        ):
+            return refused(
+                "The server did not keep all of the status. Upgrade the CRD, or leave out the "
+                "fields that `kubetend gateway publish --dry-run` still shows."
+            )
+        verb = "repaired" if is_repair else "written" if intent.verdict else "entries removed"
+        return _ending(decision.plan, verb)
+
+    def _remember(self, note: Note, live: Object, decision: Decision) -> None:
+        new = replace(note, uid=uid_of(live), digest=_digest(decision), owned=decision.plan.owned)
+        self._snapshot.save_note(self._where, new)
+
+    def _repaired(self, note: Note, live: Object) -> Note:
+        now = time.time()
+        full_at = self._budget.spend(note.full_at, now)
+        self._count(REPAIRS)
+        if self._budget.delay(full_at, now):
+            events.emit(
+                self._runtime.kube,
+                live,
+                "StatusContested",
+                f"Another writer keeps changing the status of {self._target.controller}, so "
+                "repairs are slowed. Look for it in metadata.managedFields.",
+                warning=True,
+                occasion=str(now // 3600),
+            )
+        return replace(note, repairs=note.repairs + 1, full_at=full_at)
+
+    def _count(self, metric: Counter) -> None:
+        with Tally(self._runtime.store) as tally:
+            tally.count(metric, self._target.controller)
+
+
+def _digest(decision: Decision) -> str:
+    content = orjson.dumps(decision.verdict, option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+def _ending(plan: rules.Plan, message: str) -> Outcome:
+    if plan.obstacle is None:
+        return done(message)
+    prefix = STALE if plan.obstacle.state == "stale" else ""
+    return refused(prefix + plan.obstacle.reason)

@@ -1,0 +1,279 @@
+"""What the gateway system keeps in Redis. No key expires, and none outgrows the objects it names.
+
+Under `<prefix>:gateway:`, where objects are named by their address:
+
+    head:<controller>      the revision, and when the last complete document was stored
+    verdicts:<controller>  hash, object -> its verdict and the Redis run that stored it
+    gateways:<controller>  hash, Gateway -> the Service that it follows, or ""
+    left:<controller>      hash, object -> its UID, for those that the complete document lacks
+
+Those four are the snapshot, and change together. Losing it means "unknown": nothing is written or
+removed until the next publish.
+
+    notes:<controller>     hash, object -> Note. Losing it leaves a retired condition in place.
+    copies                 hash, object -> the watch's copy. Losing it costs one GET per write.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tasks.gateway import rules
+from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, Kind, address, kind_at
+from tasks.runtime.errors import Refused
+from tasks.runtime.objects import Object, uid_of
+from tasks.runtime.store import Store, decode, encode
+
+if TYPE_CHECKING:
+    from tasks.gateway.document import Document
+
+T = TypeVar("T")
+
+_CHUNK = 1000
+
+
+@dataclass(frozen=True)
+class Head:
+    revision: int
+    digest: str
+    at: float
+    complete_at: float = 0.0  # 0 until a complete document has been stored
+    complete_run: str = ""
+
+    @classmethod
+    def after(cls, old: Head | None, document: Document, now: float, run: str) -> Head:
+        """The head once that document is stored. Refuses one that would turn time back."""
+        new = cls(document.revision, document.digest, now, now, run)
+        if old and new.revision < old.revision:
+            raise Refused(
+                f"{document.controller}: revision {new.revision} is older than the stored "
+                f"{old.revision}, which stands. Publish a revision above {old.revision}."
+            )
+        if old and new.revision == old.revision and new.digest != old.digest:
+            raise Refused(
+                f"{document.controller}: revision {old.revision} is already stored with other "
+                f"content, which stands. Publish a revision above {old.revision}."
+            )
+        if document.complete:
+            return new
+        return replace(old or cls(0, "", 0), revision=new.revision, digest=new.digest, at=now)
+
+
+@dataclass(frozen=True)
+class Note:
+    """What the last pass left on an object."""
+
+    uid: str = ""
+    digest: str = ""  # of the verdict; writing the same one again is a repair
+    owned: rules.Owned = field(default_factory=dict)
+    repairs: int = 0
+    full_at: float = 0.0  # the state of its RepairBudget
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the snapshot says about one object."""
+
+    verdict: Object | None
+    run: str  # the Redis run that stored it; after a restart it may be outdated, so remove nothing
+    complete_at: float = 0.0
+    left_uid: str = ""
+    note: Note = field(default=Note(), compare=False)
+    head: str | None = field(default=None, compare=False)  # as stored, to notice a publish
+
+    def verdict_on(self, kind: Kind, live: Object, controller: str) -> Object | None:
+        if self.verdict or not self.complete_at or not rules.has_entries(kind, live, controller):
+            return self.verdict
+        return rules.withdrawal(kind, live, self.complete_at, self.left_uid)
+
+    def note_on(self, live: Object) -> Note:
+        return self.note if self.note.uid == uid_of(live) else Note()
+
+
+@dataclass(frozen=True)
+class Stored:
+    head: Head
+    repeated: bool
+    changed: list[str]
+    removed: list[str]
+
+
+class Snapshot:
+    """One controller's published statuses."""
+
+    def __init__(self, store: Store, controller: str) -> None:
+        self.controller = controller
+        self._store = store
+        self._redis = store.redis
+        self._head, self._verdicts, self._gateways, self._left, self._notes = (
+            store.key("gateway", part, controller)
+            for part in ("head", "verdicts", "gateways", "left", "notes")
+        )
+
+    def head(self) -> Head | None:
+        return _head(self._redis.get(self._head))
+
+    def size(self) -> int:
+        return int(self._redis.hlen(self._verdicts))
+
+    def addresses(self) -> list[str]:
+        return list(self._redis.hkeys(self._verdicts))
+
+    def gateways(self) -> dict[str, str]:
+        return dict(self._redis.hgetall(self._gateways))
+
+    def intents(self, addresses: Iterable[str]) -> dict[str, Intent]:
+        intents = {}
+        for chunk in chunks(addresses):
+            with self._redis.pipeline() as pipeline:
+                pipeline.get(self._head)
+                for key in (self._verdicts, self._left, self._notes):
+                    pipeline.hmget(key, chunk)
+                text, *columns = pipeline.execute()
+            head = _head(text) or Head(0, "", 0)
+            for where, record, left_uid, noted in zip(chunk, *columns, strict=True):
+                note = Note(**decode(noted)) if noted else Note()
+                if record:
+                    intents[where] = Intent(**decode(record), note=note, head=text)
+                else:
+                    run, at = head.complete_run, head.complete_at
+                    intents[where] = Intent(None, run, at, left_uid or "", note, text)
+        return intents
+
+    def store(self, document: Document) -> Stored:
+        """All of it or nothing. A publish that overlaps another starts again."""
+        stored: Stored = self._redis.transaction(
+            lambda pipeline: self._replace(pipeline, document), self._head, value_from_callable=True
+        )
+        return stored
+
+    def _replace(self, pipeline: Any, document: Document) -> Stored:
+        run, verdicts = self._store.run_id(), document.verdicts
+        seconds, microseconds = pipeline.time()
+        before = _head(pipeline.get(self._head))
+        head = Head.after(before, document, seconds + microseconds / 1e6, run)
+        old = {
+            where: decode(text)
+            for chunk in chunks(self.addresses() if document.complete else verdicts)
+            for where, text in zip(chunk, pipeline.hmget(self._verdicts, chunk), strict=True)
+            if text
+        }
+        if not document.complete and self.size() + len(verdicts) - len(old) > MOST_OBJECTS:
+            raise Refused(
+                f"{self.controller}: the snapshot would exceed {MOST_OBJECTS:,} objects. "
+                "Publish a complete document, which drops those that are gone."
+            )
+        removed = [where for where in old if where not in verdicts]
+        changed = [w for w in verdicts if w not in old or old[w]["verdict"] != verdicts[w]]
+        records = ((w, {"verdict": verdict, "run": run}) for w, verdict in verdicts.items())
+        repeated = bool(before and before.revision == head.revision)
+
+        pipeline.multi()
+        pipeline.set(self._head, encode(vars(head)))
+        _set_all(pipeline, self._verdicts, ((w, encode(r)) for w, r in records if r != old.get(w)))
+        for chunk in chunks(removed):
+            pipeline.hdel(self._verdicts, *chunk)
+            pipeline.hdel(self._gateways, *chunk)
+        gateways = (where for where in changed if kind_at(where) is GATEWAYS)
+        _set_all(pipeline, self._gateways, ((w, _service_of(verdicts[w])) for w in gateways))
+        if document.complete and not repeated:
+            pipeline.unlink(self._left)
+        _set_all(pipeline, self._left, ((w, old[w]["verdict"]["uid"]) for w in removed))
+        return Stored(head, repeated, changed, removed)
+
+    def add_left(self, uids: Mapping[str, str]) -> None:
+        _set_all(self._redis, self._left, uids.items())
+
+    def confirm(self, where: str, intent: Intent) -> tuple[bool, bool]:
+        """Just before a write: whether a leader is active, and whether the intent still stands.
+
+        It also drops the object's copy, which the write is about to make outdated.
+        """
+        with self._redis.pipeline(transaction=False) as pipeline:
+            pipeline.mget(self._store.key("leader"), self._head)
+            pipeline.hdel(Copies(self._store).key, where)
+            (leader, head), _ = pipeline.execute()
+        if head == intent.head:
+            return bool(leader), True
+        newest = self.intents([where])[where]
+        # A later complete document that still lacks the object only confirms its withdrawal.
+        stands = newest.verdict == intent.verdict and bool(newest.verdict or newest.complete_at)
+        return bool(leader), stands and newest.run == intent.run
+
+    def notes(self) -> dict[str, Note]:
+        found = self._redis.hscan_iter(self._notes, count=_CHUNK)
+        return {where: Note(**decode(text)) for where, text in found}
+
+    def save_note(self, where: str, note: Note) -> None:
+        self._redis.hset(self._notes, where, encode(vars(note)))
+
+    def drop_notes(self, addresses: Iterable[str]) -> None:
+        for chunk in chunks(addresses):
+            self._redis.hdel(self._notes, *chunk)
+
+    def without_notes(self, addresses: Iterable[str]) -> list[str]:
+        return [
+            where
+            for chunk in chunks(addresses)
+            for where, text in zip(chunk, self._redis.hmget(self._notes, chunk), strict=True)
+            if not text
+        ]
+
+
+class Copies:
+    """The watch's copies. A write may start from one, since it carries the resourceVersion."""
+
+    def __init__(self, store: Store) -> None:
+        self._redis = store.redis
+        self.key = store.key("gateway", "copies")
+
+    def addresses(self) -> list[str]:
+        return list(self._redis.hkeys(self.key))
+
+    def get(self, addresses: Iterable[str]) -> dict[str, Object]:
+        return {
+            where: decode(text)["object"]
+            for chunk in chunks(addresses)
+            for where, text in zip(chunk, self._redis.hmget(self.key, chunk), strict=True)
+            if text
+        }
+
+    def put(self, objects: Mapping[str, Object]) -> None:
+        _set_all(self._redis, self.key, ((where, _copy(obj)) for where, obj in objects.items()))
+
+    def offer(self, where: str, obj: Object) -> None:
+        """Fill a gap, but never replace what the watch has seen."""
+        self._redis.hsetnx(self.key, where, _copy(obj))
+
+    def drop(self, addresses: Iterable[str]) -> None:
+        for chunk in chunks(addresses):
+            self._redis.hdel(self.key, *chunk)
+
+
+def chunks(items: Iterable[T]) -> Iterator[Sequence[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, _CHUNK)):
+        yield chunk
+
+
+def _set_all(redis: Any, key: str, pairs: Iterable[tuple[str, str]]) -> None:
+    for chunk in chunks(pairs):
+        redis.hset(key, mapping=dict(chunk))
+
+
+def _head(text: str | None) -> Head | None:
+    return Head(**decode(text)) if text else None
+
+
+def _copy(obj: Object) -> str:
+    # The server keeps its own managedFields when a write has none.
+    metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
+    return encode({"object": {**obj, "metadata": metadata}})
+
+
+def _service_of(verdict: Object) -> str:
+    service = verdict.get("service")
+    return address("Service", service["namespace"], service["name"]) if service else ""

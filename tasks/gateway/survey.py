@@ -1,0 +1,148 @@
+"""Compares a snapshot, or a document not yet stored, with the live cluster. It only reads."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from tasks.gateway.kinds import KINDS, Kind, key_for, kind_at
+from tasks.gateway.observer import pages
+from tasks.gateway.planner import Planner
+from tasks.gateway.rules import RepairBudget, identity
+from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Head, Intent, Snapshot
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import NotServed
+from tasks.runtime.objects import Object, namespace_of
+from tasks.runtime.system import Job
+
+if TYPE_CHECKING:
+    from tasks.gateway.document import Document
+
+State = Literal["synced", "pending", "contested", "stale", "missing", "refused", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    object: str
+    state: State
+    detail: str = ""
+    repairs: int = 0
+    changes: list[Object] = field(default_factory=list)  # what a write would change
+
+
+def survey(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -> list[Finding]:
+    """The state of every published object, and of those whose entries are yet to be removed."""
+    troubles = {
+        key: entry.last.message
+        for key, entry in runtime.ledger.entries(job)
+        if entry.last and entry.last.verdict in ("failed", "refused")
+    }
+    named = set(snapshot.addresses())
+    findings = []
+    for found in _compare(runtime, snapshot.controller, named, head, snapshot.intents):
+        trouble = troubles.get(key_for(found.object, snapshot.controller))
+        stuck = trouble and found.state == "pending"
+        findings.append(replace(found, state="refused", detail=str(trouble)) if stuck else found)
+    return findings
+
+
+def preview(runtime: Runtime, document: Document) -> list[Finding]:
+    """What publishing the document would do. It is refused here as it would be there."""
+    snapshot, run = Snapshot(runtime.store, document.controller), runtime.store.run_id()
+    head = Head.after(snapshot.head(), document, time.time(), run)
+    complete_at = head.at + 1 if document.complete else 0.0  # all that exists now is older
+
+    def intents(objects: Mapping[str, Object]) -> dict[str, Intent]:
+        return {
+            where: Intent(
+                document.verdicts.get(where), run, complete_at, note=replace(old.note, full_at=0)
+            )
+            for where, old in snapshot.intents(objects).items()
+        }
+
+    head = replace(head, complete_at=complete_at)
+    return _compare(runtime, document.controller, set(document.verdicts), head, intents)
+
+
+def _compare(
+    runtime: Runtime,
+    controller: str,
+    named: set[str],
+    head: Head,
+    intents: Callable[[Mapping[str, Object]], dict[str, Intent]],
+) -> list[Finding]:
+    settings, planner = runtime.settings.section(GatewaySettings), Planner(runtime, controller)
+    budget = RepairBudget(settings.repair_burst, settings.repair_interval)
+    findings: list[Finding] = []
+    for kind in KINDS.values():
+        unseen = {where for where in named if kind_at(where) is kind}
+        absence: tuple[State, str] = ("missing", "it does not exist")
+        if not settings.writes(kind):
+            absence = ("skipped", "gateway.gateway_class_status is off")
+        elif unseen or (kind.entries and head.complete_at):
+            try:
+                for objects in pages(runtime, kind):
+                    unseen -= objects.keys()
+                    for where, intent in intents(objects).items():
+                        findings += _judge(planner, budget, where, objects[where], intent)
+            except NotServed as error:
+                absence = ("refused", str(error))
+        findings += [Finding(where, *absence) for where in unseen]
+    return sorted(findings, key=lambda finding: finding.object)
+
+
+def _judge(
+    planner: Planner, budget: RepairBudget, where: str, live: Object, intent: Intent
+) -> Iterator[Finding]:
+    kind, note = kind_at(where), intent.note_on(live)
+    plan = planner.decide(kind, live, intent).plan
+    changes = [] if plan.status is None else _differences(kind, live, plan.status)
+    state: State
+    if plan.obstacle:
+        state, detail = plan.obstacle.state, plan.obstacle.reason
+    elif budget.delay(note.full_at, time.time()):
+        state, detail = "contested", "another writer keeps overwriting it; repairs are slowed"
+    elif plan.status is not None:
+        state, detail = "pending", "a write is due" if intent.verdict else "our entries are to go"
+    elif intent.verdict:
+        state, detail = "synced", ""
+    else:
+        return
+    yield Finding(where, state, detail, note.repairs, changes)
+
+
+def _differences(kind: Kind, live: Object, status: Object) -> list[Object]:
+    old, new = (
+        dict(_flat(kind, s, namespace_of(live))) for s in (live.get("status") or {}, status)
+    )
+    return [
+        {"path": path, "old": old.get(path), "new": new.get(path)}
+        for path in {**old, **new}
+        if old.get(path) != new.get(path)
+    ]
+
+
+def _flat(kind: Kind, part: Object, namespace: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A status as (path, value) pairs, each list item under the name that identifies it."""
+    for name, value in part.items():
+        if name == "conditions":
+            for each in value:
+                shown = {k: v for k, v in each.items() if k not in ("type", "lastTransitionTime")}
+                yield f"{prefix}conditions[{each['type']}]", shown
+        elif name == "listeners":
+            for each in value:
+                rest = {k: v for k, v in each.items() if k != "name"}
+                yield from _flat(kind, rest, namespace, f"listeners[{each['name']}].")
+        elif kind.entries and name == kind.entries.field:
+            seen = set()
+            for each in value:
+                place = identity(each.get(kind.entries.reference) or {}, namespace)
+                path = f"{name}[{place} by {each.get('controllerName')}]"
+                path += " (duplicate)" if path in seen else ""
+                seen.add(path)
+                yield from _flat(kind, {"conditions": each.get("conditions", [])}, "", f"{path}.")
+        elif value != []:
+            yield prefix + name, value
