@@ -1,1 +1,1 @@
-"""The routing system."""
+"""Says which endpoints each node sends a Service's traffic to, and why."""

@@ -1,6 +1,59 @@
 """The routing system's names and wiring."""
 
-from tasks.routing.settings import RoutingSettings
-from tasks.runtime.system import System
+from collections.abc import Iterator
 
-SYSTEM = System("routing", RoutingSettings, (), lambda _settings: (), lambda _runtime: "idle")
+from tasks.routing.audit import headline
+from tasks.routing.findings import SEVERITIES
+from tasks.routing.reconciler import last_audit, run_audit
+from tasks.routing.settings import RoutingSettings
+from tasks.runtime import events
+from tasks.runtime.clock import format_duration
+from tasks.runtime.context import Runtime
+from tasks.runtime.metrics import Gauge, Sample
+from tasks.runtime.system import Job, Periodic, Permission, System
+
+AUDIT = Job(
+    "kubetend.routing.audit",
+    run_audit,
+    help="Audit every Service, store the report, and record an Event for each new finding. "
+    "It takes no key.",
+    time_limit=600,
+)
+
+_PERMISSIONS = (
+    Permission("", ("nodes",), ("list",), "cluster"),
+    Permission("", ("services",), ("list",)),
+    Permission("discovery.k8s.io", ("endpointslices",), ("list",)),
+    events.PERMISSION,
+)
+
+
+def _summary(runtime: Runtime) -> str:
+    if not (last := last_audit(runtime)):
+        return "no audit yet"
+    if not last.data["checked"]["nodes"]:
+        return "idle: the cluster has no Nodes"
+    return f"{headline(last.data)}; audited {format_duration(last.age)} ago"
+
+
+def _findings(runtime: Runtime) -> Iterator[Sample]:
+    if last := last_audit(runtime):
+        yield from (((name,), last.data["counts"][name]) for name in SEVERITIES)
+
+
+FINDINGS = Gauge(
+    "kubetend_routing_findings",
+    "Findings of the last routing audit that are not silenced.",
+    ("severity",),
+    read=_findings,
+)
+
+SYSTEM = System(
+    "routing",
+    RoutingSettings,
+    jobs=(AUDIT,),
+    permissions=lambda _settings: _PERMISSIONS,
+    summary=_summary,
+    periodic=(Periodic(AUDIT, lambda settings: settings.section(RoutingSettings).interval),),
+    metrics=(FINDINGS,),
+)

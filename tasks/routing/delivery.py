@@ -1,0 +1,113 @@
+"""Findings about traffic that is lost, or about to be."""
+
+from collections.abc import Iterator, Sequence
+
+from tasks.routing.findings import Code, Problem
+from tasks.routing.routes import Answer, PortRoutes, why_skipped
+from tasks.routing.rules import Rule
+from tasks.routing.wording import listed, some
+from tasks.runtime.text import plural
+
+_FALLBACKS = (Rule.TERMINATING, Rule.LOCAL_TERMINATING)
+
+
+def on_nodes(answers: Sequence[Answer]) -> str:
+    count = sum(answer.group.size for answer in answers)
+    names = (node.name for answer in answers for node in answer.group.members())
+    return f"{plural(count, 'node')} ({some(names, count)})"
+
+
+def problems(routes: PortRoutes) -> Iterator[Problem]:
+    answers = routes.answers
+    if rejecting := [a for a in answers if a.verdict.internal.action == "reject"]:
+        yield _rejected(routes, rejecting)
+    if dropping := [a for a in answers if a.verdict.internal.action == "drop"]:
+        yield Problem(
+            Code.INTERNAL_LOCAL_DROP,
+            f"Traffic to the cluster IP is dropped on {on_nodes(dropping)}: "
+            "internalTrafficPolicy is Local, and no usable endpoint is there. "
+            "Run a pod on every node, or set the policy to Cluster.",
+        )
+    if dropping := [a for a in answers if (r := a.verdict.external) and r.action == "drop"]:
+        yield _dropped_externally(routes, dropping)
+    if routes.pool.draining and (draining := _decided_by(answers, _FALLBACKS)):
+        yield Problem(
+            Code.TERMINATING_FALLBACK,
+            f"Only terminating endpoints take the traffic on {on_nodes(draining)}, and it is "
+            "lost once they stop. Check why no replacement is ready.",
+        )
+    if routes.duplicates and (unsure := _decided_by(answers, (Rule.SLICE_ORDER,))):
+        disputed = [
+            copy
+            for copies in routes.duplicates.values()
+            if len({c._replace(slice="", pod="") for c in copies}) > 1
+            for copy in copies
+        ]
+        yield Problem(
+            Code.AMBIGUOUS_DUPLICATE,
+            f"The slices {listed(c.slice for c in disputed)} disagree about "
+            f"{listed(c.address for c in disputed)}, so chance decides the route on "
+            f"{on_nodes(unsure)}. If this lasts, remove the stale copy.",
+        )
+
+
+def _decided_by(answers: Sequence[Answer], rules: Sequence[Rule]) -> list[Answer]:
+    return [a for a in answers if any(route and route.rule in rules for route in a.verdict)]
+
+
+def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
+    where = "" if len(rejecting) == len(routes.answers) else f" on {on_nodes(rejecting)}"
+    refused = f"Connections are refused{where}"
+    if routes.copies:
+        count = plural(len({endpoint.address for endpoint in routes.copies}), "endpoint")
+        advice = "Check the pods and their readiness probes."
+        if routes.pool.ready:
+            advice = "An unready duplicate hides a ready one: remove it."
+        elif routes.pool.draining:
+            advice = "kube-proxy before 1.26 does not fall back on terminating ones."
+        return Problem(Code.NO_READY_ENDPOINTS, f"{refused}: of {count}, none is ready. {advice}")
+    if filled := [each for each in routes.slices if each.endpoints]:
+        # A slice of the port's own family says most about the cause.
+        nearest = min(filled, key=lambda each: each.family != routes.port.family)
+        return Problem(
+            Code.SLICES_UNUSABLE,
+            f"{refused}: the Service has endpoints, but slice {nearest.name} "
+            f"{why_skipped(routes.port, nearest)}. Compare the Service's ports, targetPort and "
+            "ipFamilies with what its pods or slices offer.",
+        )
+    if routes.slices:
+        cause = "Either it is scaled to zero, or its selector matches no running pod."
+        if not routes.service.has_selector:
+            cause = "It has no selector, and whatever writes its slices has left them empty."
+        return Problem(Code.NO_ENDPOINTS, f"{refused}: the Service has no endpoints. {cause}")
+    cause = "It has no selector, so create one, or add a selector."
+    if routes.service.has_selector:
+        cause = (
+            "The controller writes one even when no pod matches, so it is behind or not "
+            "running, or the dump is incomplete."
+        )
+    return Problem(Code.NO_SLICES, f"{refused}: the Service has no EndpointSlice. {cause}")
+
+
+def _dropped_externally(routes: PortRoutes, dropping: list[Answer]) -> Problem:
+    if len(dropping) == len(routes.answers):
+        return Problem(
+            Code.EXTERNAL_BLACK_HOLE,
+            "External traffic is dropped on every node: externalTrafficPolicy is Local, and no "
+            "usable endpoint is on any of them. Check the endpoints' nodeName, or set the policy "
+            "to Cluster.",
+        )
+    dropped = (
+        f"External traffic is dropped on {on_nodes(dropping)}: externalTrafficPolicy is Local, "
+        "and no usable endpoint is there."
+    )
+    if routes.service.type == "LoadBalancer" and not routes.port.external_ips:
+        return Problem(
+            Code.EXTERNAL_LOCAL_BALANCED,
+            f"{dropped} The load balancer's health check should keep clients away.",
+        )
+    return Problem(
+        Code.EXTERNAL_LOCAL_DROP,
+        f"{dropped} No health check steers clients away: send them only to nodes with a pod, or "
+        "set the policy to Cluster.",
+    )

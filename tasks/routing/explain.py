@@ -1,0 +1,100 @@
+"""One Service in full: for each kind of traffic, the nodes that treat it alike, and why."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tasks.routing.model import Endpoint, Node, Service, Slice, join_address
+from tasks.routing.nodes import Group, Nodes
+from tasks.routing.routes import PortRoutes, routes_of, why_skipped
+from tasks.routing.rules import Route, Rule, Verdict
+from tasks.routing.wording import describe
+from tasks.runtime.objects import Object
+
+_LeftOut = tuple[tuple[str, tuple[str, ...]], ...]  # each reason with its addresses
+
+_LOCAL_RULES = (Rule.LOCAL_READY, Rule.LOCAL_TERMINATING, Rule.NO_LOCAL_ENDPOINT)
+_WORST_FIRST = ("drop", "reject", "ambiguous", "forward")
+
+
+def explain(service: Service, slices: Sequence[Slice], nodes: Nodes) -> Object:
+    return {
+        "namespace": service.namespace,
+        "service": service.name,
+        "type": service.type,
+        "proxied": not service.unproxied,
+        "reason": service.unproxied or None,
+        "internal_policy": "Local" if service.internal_local else "Cluster",
+        "external_policy": "Local" if service.external_local else "Cluster",
+        "ports": [_port(routes, nodes) for routes in routes_of(service, slices, nodes)],
+    }
+
+
+def _port(routes: PortRoutes, nodes: Nodes) -> Object:
+    port = routes.port
+    external = {ip for a in routes.answers for ip in port.external_addresses(a.group.profile)}
+    return {
+        "port": port.name,
+        "number": port.number,
+        "protocol": port.protocol,
+        "family": port.family,
+        "cluster_address": join_address(port.cluster_ip, port.number),
+        "node_port": port.node_port or None,
+        "external_addresses": [join_address(ip, port.number) for ip in sorted(external)],
+        "endpoints": [endpoint._asdict() for endpoint in routes.copies],
+        "skipped_slices": [
+            {"slice": each.name, "addresses": [e.address for e in each.endpoints], "reason": why}
+            for each in routes.slices
+            if each.endpoints and (why := why_skipped(port, each))
+        ],
+        **{kind: _alike(routes, kind, nodes) for kind in Verdict._fields},
+    }
+
+
+def _alike(routes: PortRoutes, kind: str, nodes: Nodes) -> list[Object]:
+    """Groups that agree on the route and on every reason become one."""
+    merged: dict[tuple[Route, _LeftOut], list[Node]] = defaultdict(list)
+    for group, _, verdict in routes.answers:
+        if route := getattr(verdict, kind):
+            merged[route, _left_out(routes, route, group)] += group.members()
+    described = [
+        {
+            "nodes": sorted(node.name for node in members),
+            "zones": sorted({node.zone for node in members}),
+            "proxy_versions": sorted({nodes.version_of(node.name) for node in members}),
+            **describe(route),
+            "left_out": [{"endpoints": list(found), "reason": why} for why, found in left_out],
+        }
+        for (route, left_out), members in merged.items()
+    ]
+    return sorted(described, key=lambda each: (_WORST_FIRST.index(each["action"]), each["nodes"]))
+
+
+def _left_out(routes: PortRoutes, route: Route, group: Group) -> _LeftOut:
+    used = {endpoint.address for endpoint in route.endpoints}
+    by_reason = defaultdict(list)
+    for endpoint in routes.pools(group.node, group.profile)[0].endpoints:
+        if endpoint.address not in used:
+            why = _why_not(endpoint, route, group)
+            if any(c.ready > endpoint.ready for c in routes.duplicates.get(endpoint.address, ())):
+                why += "; this copy hides a ready one with the same address"
+            by_reason[why].append(endpoint.address)
+    return tuple((why, tuple(sorted(found))) for why, found in sorted(by_reason.items()))
+
+
+def _why_not(endpoint: Endpoint, route: Route, group: Group) -> str:
+    if not endpoint.ready:
+        if not endpoint.terminating:
+            return "not ready"
+        if not endpoint.serving:
+            return "terminating and no longer serving"
+        if not group.profile.draining_fallback:
+            return "terminating, which kube-proxy never uses before 1.26"
+    if route.rule in _LOCAL_RULES and endpoint.node != group.node.name:
+        return "on another node" if endpoint.node else "has no nodeName, so it is local nowhere"
+    if route.rule is Rule.SLICE_ORDER:
+        return "chosen in no order of the slices"
+    if not endpoint.ready:
+        return "terminating, and ready endpoints come first"
+    if route.rule is Rule.NODE_HINTS:
+        return "hinted for another node"
+    return f"hinted for {', '.join(endpoint.for_zones)}"

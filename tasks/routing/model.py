@@ -1,0 +1,137 @@
+"""The little of Nodes, Services and EndpointSlices that routing depends on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tasks.routing.profiles import HintGate, Profile
+
+ZONE_LABEL = "topology.kubernetes.io/zone"
+SERVICE_LABEL = "kubernetes.io/service-name"
+LEGACY_HINTS = "service.kubernetes.io/topology-aware-hints"
+TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
+SILENCE = "routing.kubetend.io/silence"
+
+AUTO = ("Auto", "auto")
+DISABLED = ("", "Disabled", "disabled")
+
+
+class Node(NamedTuple):
+    name: str
+    zone: str = ""
+    kubelet: str = ""
+    cpu: float = 0.0  # allocatable cores
+    worker: bool = True  # Ready and not of the control plane: the nodes that hints are sized for
+    silence: str = ""
+
+
+class Endpoint(NamedTuple):
+    address: str  # the IP in a slice; ip:port once it is matched with a Service port
+    ready: bool = True
+    serving: bool = True
+    terminating: bool = False
+    node: str = ""
+    zone: str = ""
+    for_zones: tuple[str, ...] = ()
+    for_nodes: tuple[str, ...] = ()
+    pod: str = ""
+    slice: str = ""
+
+    @property
+    def draining(self) -> bool:
+        return self.serving and self.terminating
+
+
+class Slice(NamedTuple):
+    name: str
+    version: str
+    family: str
+    ports: dict[tuple[str, str], int]  # by name and protocol
+    endpoints: list[Endpoint]
+    ignored_label: str  # a label that makes kube-proxy pass over it
+
+
+class Policy(NamedTuple):
+    """A Service port as one version of kube-proxy understands it."""
+
+    internal_local: bool = False
+    external_local: bool = False
+    exposed: bool = False
+    zone_hints_allowed: bool = True
+
+    @property
+    def uses_cluster(self) -> bool:
+        # Even under a Local policy, a node's own traffic to an external address may go anywhere.
+        return not self.internal_local or self.exposed
+
+    @property
+    def uses_local(self) -> bool:
+        return self.internal_local or (self.external_local and self.exposed)
+
+
+class Port(NamedTuple):
+    """One port in one IP family. kube-proxy treats the families of a Service separately."""
+
+    name: str
+    protocol: str
+    number: int
+    family: str
+    cluster_ip: str
+    node_port: int
+    external_ips: tuple[str, ...]
+    balancer_ips: tuple[str, ...]
+    proxied_balancer_ips: tuple[str, ...]  # those with ipMode: Proxy
+
+    def external_addresses(self, profile: Profile) -> tuple[str, ...]:
+        proxied = () if profile.ip_mode else self.proxied_balancer_ips
+        return self.external_ips + self.balancer_ips + proxied
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    type: str
+    ports: tuple[Port, ...]
+    unproxied: str  # why kube-proxy writes no rules for it, if so
+    has_selector: bool
+    internal_local: bool
+    external_local: bool
+    legacy_hints: str | None
+    topology_mode: str | None
+    distribution: str
+    silence: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def mode(self) -> str:
+        """The topology annotation in force. The older one wins, even when it is empty."""
+        return (self.topology_mode or "") if self.legacy_hints is None else self.legacy_hints
+
+    def policy(self, port: Port, profile: Profile) -> Policy:
+        match profile.hint_gate:
+            case HintGate.LEGACY_AUTO:
+                allowed = self.legacy_hints in AUTO
+            case HintGate.ANY_MODE:
+                allowed = self.mode not in DISABLED
+            case HintGate.OPEN:
+                allowed = True
+        return Policy(
+            self.internal_local,
+            self.external_local and (self.type != "ClusterIP" or profile.local_external_ips),
+            bool(port.node_port or port.external_addresses(profile)),
+            allowed,
+        )
+
+    def label(self, port: Port) -> str:
+        """The port as people name it, with its family only where the Service has two."""
+        dual = self.ports[0].family != self.ports[-1].family
+        return f"{port.name or port.number}{f' ({port.family})' if dual else ''}"
+
+
+def join_address(ip: str, port: int) -> str:
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"

@@ -1,0 +1,192 @@
+"""Routing's answers as people read them."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import click
+import orjson
+
+from tasks.routing.audit import headline
+from tasks.routing.wording import listed
+from tasks.runtime.objects import Object
+from tasks.runtime.text import plural
+from workers.cli import render
+
+_WIDTH = 100
+_ROWS_AT_ONCE = 20_000
+_MOST_GROUPS = 12
+_MOST_ENDPOINTS = 8
+_COLOURS = {"error": "red", "warning": "yellow", "info": None}
+_OUTCOMES = {
+    "forward": ("forwarded to", "green"),
+    "drop": ("dropped, so clients time out", "red"),
+    "reject": ("rejected, so clients see a refused connection", "red"),
+    "ambiguous": ("ambiguous; it may go to", "yellow"),
+}
+
+
+def explanation(answer: Object, node_count: int) -> None:
+    name = f"{answer['namespace']}/{answer['service']}"
+    if not answer["proxied"]:
+        _paragraph(f"kube-proxy writes no rules for {name}: {answer['reason']}.")
+        return
+    ports = plural(len({(port["port"], port["protocol"]) for port in answer["ports"]}), "port")
+    render.line(f"{name} is a {answer['type']} Service with {ports}.")
+    for port in answer["ports"]:
+        _port(answer, port, node_count)
+    if answer["findings"]:
+        render.line()
+        render.line("Findings", bold=True)
+        _findings(answer["findings"])
+    render.line()
+    for note in answer["notes"]:
+        _paragraph(note)
+
+
+def _port(answer: Object, port: Object, node_count: int) -> None:
+    render.line()
+    title = " ".join(filter(None, ("Port", port["port"], f"{port['number']}/{port['protocol']}")))
+    render.line(f"{title}, {port['family']}", bold=True)
+    places = {each["address"]: _place(each) for each in port["endpoints"]}
+
+    def section(heading: str, groups: Sequence[Object]) -> None:
+        _paragraph(heading, 2)
+        for group in groups[:_MOST_GROUPS]:
+            _group(group, places, node_count)
+        if hidden := sum(len(group["nodes"]) for group in groups[_MOST_GROUPS:]):
+            render.line(f"    ... and {plural(hidden, 'more node')}; see --node or -o json.")
+
+    policy = f"internalTrafficPolicy: {answer['internal_policy']}"
+    section(f"To the cluster IP {port['cluster_address']} ({policy})", port["internal"])
+    if port["external"]:
+        doors = [f"node port {port['node_port']}"] if port["node_port"] else []
+        heading = (
+            f"From outside to {listed(doors + port['external_addresses'])} "
+            f"(externalTrafficPolicy: {answer['external_policy']})"
+        )
+        if port["external"] == port["internal"]:
+            section(f"{heading}: the same.", [])
+        else:
+            section(heading, port["external"])
+        if port["external_from_node"] != port["external"]:
+            heading = "From a node itself to those addresses, where Local does not apply"
+            if port["external_from_node"] == port["internal"]:
+                section(f"{heading}: as to the cluster IP.", [])
+            else:
+                section(heading, port["external_from_node"])
+    for skipped in port["skipped_slices"]:
+        addresses = listed(skipped["addresses"])
+        _paragraph(f"Never used: {addresses}. Slice {skipped['slice']} {skipped['reason']}.", 2)
+
+
+def _group(group: Object, places: dict[str, str], node_count: int) -> None:
+    nodes, endpoints = group["nodes"], group["endpoints"]
+    who = listed(nodes, 4)
+    if len(nodes) == node_count > 1:
+        who = f"all {node_count:,} nodes"
+    elif len(group["zones"]) == 1 and group["zones"][0]:
+        who += f" ({group['zones'][0]})"
+    outcome, colour = _OUTCOMES[group["action"]]
+    render.line(f"    On {who}: {outcome}", fg=colour)
+    for address in endpoints[:_MOST_ENDPOINTS]:
+        render.line(f"        {address}{places[address]}")
+    if hidden := endpoints[_MOST_ENDPOINTS:]:
+        render.line(f"        ... and {len(hidden):,} more")
+    _paragraph(f"Why: {group['reason']}", 6, hanging=2)
+    for each in group["left_out"]:
+        addresses = listed(address + places[address] for address in each["endpoints"])
+        _paragraph(f"Left out, {each['reason']}: {addresses}", 6, hanging=2)
+
+
+def _place(endpoint: Object) -> str:
+    place = " ".join(filter(None, (endpoint["pod"], endpoint["node"] and f"on {endpoint['node']}")))
+    return place and f" ({place})"
+
+
+def report(audited: Object, *, show_all: bool) -> None:
+    """Info and silenced findings get a line per code, so that they cannot bury the others."""
+    sections = [("Cluster", audited["cluster"])]
+    sections += [(f"{e['namespace']}/{e['service']}", e["findings"]) for e in audited["services"]]
+    folded = defaultdict(list)
+    for title, findings in sections:
+        shown = []
+        for finding in findings:
+            if show_all or not (finding["silenced"] or finding["severity"] == "info"):
+                shown.append(finding)
+            else:
+                folded[_label(finding)].append(title)
+        if shown:
+            render.line(title, bold=True)
+            _findings(shown)
+            render.line()
+    if folded:
+        render.line("Often deliberate, or silenced (--show-all spells them out)", bold=True)
+        for label, titles in sorted(folded.items()):
+            _paragraph(f"{label}: {listed(titles)}", 2, hanging=2)
+        render.line()
+    for note in audited["notes"]:
+        _paragraph(note)
+    render.line(f"{headline(audited)}.")
+
+
+def _findings(findings: Sequence[Object]) -> None:
+    for finding in findings:
+        colour = None if finding["silenced"] else _COLOURS[finding["severity"]]
+        render.line(f"  {_label(finding)}", fg=colour)
+        _paragraph(finding["message"], 4)
+
+
+def _label(finding: Object) -> str:
+    return f"{'silenced' if finding['silenced'] else finding['severity']} {finding['code']}"
+
+
+def _paragraph(text: str, indent: int = 0, *, hanging: int = 0) -> None:
+    for line in textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hanging),
+        break_long_words=False,
+        break_on_hyphens=False,
+    ):
+        render.line(line)
+
+
+def table(rows: Iterator[Object], output: str) -> None:
+    """Printed in batches, so that memory does not grow with Services times nodes."""
+    batches = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
+    printed = False
+    for batch in batches:
+        if output == "json":
+            opening = b",\n" if printed else b"[\n"
+            click.echo(opening + b",\n".join(map(orjson.dumps, batch)), nl=False)
+        elif output == "yaml":
+            render.document(batch, output)
+        else:
+            headers = ["namespace", "service", "port", "family", "node"]
+            render.table(
+                [*headers, "internal", "rule", "external"],
+                [
+                    [
+                        *(row[name] for name in headers),
+                        _cell(row["internal"]),
+                        row["internal"]["rule"],
+                        row["external"] and _cell(row["external"]),
+                    ]
+                    for row in batch
+                ],
+            )
+        printed = True
+    if output == "json" and printed:
+        click.echo(b"\n]")
+    elif output != "table" and not printed:
+        render.document([], output)
+
+
+def _cell(route: Object) -> str:
+    endpoints = route["endpoints"]
+    if route["action"] != "forward":
+        return str(route["action"])
+    return ",".join(endpoints[:3]) + (f",+{len(endpoints) - 3}" if endpoints[3:] else "")
