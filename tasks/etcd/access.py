@@ -57,8 +57,10 @@ def _present(context: ssl.SSLContext, cert_file: Path, key_file: Path) -> None:
     def refuse_to_prompt() -> str:
         raise BadInput(f"The key in {key_file} is encrypted. Give one with no passphrase.")
 
-    for path in (cert_file, key_file):
-        _read(path)  # OpenSSL would not say which of them is missing
+    # OpenSSL would not say which of the two is missing.
+    _read(cert_file)
+    if "PRIVATE KEY-----" not in _read(key_file):
+        raise BadInput(f"{key_file} holds no PEM private key. Give the certificate's key file.")
     try:
         context.load_cert_chain(cert_file, key_file, refuse_to_prompt)
     except OSError:

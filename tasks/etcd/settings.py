@@ -39,7 +39,7 @@ def endpoint_url(text: str, *, tls: bool) -> str:
 
 
 class Cluster(Section):
-    name: str = Field(pattern=f"^{NAME}$", description="Names the cluster in results and metrics.")
+    name: str = Field(description="Names the cluster in results and metrics.")
     endpoints: list[str] = Field(
         min_length=1, description="Each member's client URL, or its `host:port`."
     )
@@ -50,6 +50,13 @@ class Cluster(Section):
     user: str | None = Field(None, description="The etcd user, if auth is on.")
     password: SecretStr | None = Field(None, description="That user's password.")
     password_file: FilePath | None = Field(None, description="A file that holds the password.")
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not re.fullmatch(NAME, name):
+            raise ValueError("begin with a-z, A-Z or 0-9, and add up to 62 of those or of . _ -")
+        return name
 
     @field_validator("endpoints", mode="before")
     @classmethod
