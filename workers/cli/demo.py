@@ -34,7 +34,7 @@ def demo(shell: Shell, keep: bool, only: tuple[str, ...]) -> None:
             scene.play(stage)
         stage.heading("The fleet")
         stage.kubetend("status")
-        render.line(f"\nThe demo took {time.monotonic() - started:.0f} s.")
+        stage.say(f"The demo took {time.monotonic() - started:.0f} s.")
         if keep:
             stage.heading("Your turn")
             render.line(f"Flower is at {stage.flower_url}/tasks. In another shell:")

@@ -1,0 +1,176 @@
+"""Replaces a StatefulSet with one that has new templates, under its running pods.
+
+    save a record -> orphan-delete -> create -> confirm -> restore -> await adoption -> discard
+
+Any worker may take up the job after any of these steps, and one that was paused may repeat a step
+at any later time. So each step is chosen from live reads, and each write is guarded or harmless.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from tasks.runtime import events
+from tasks.runtime.errors import AlreadyExists, Conflict, Refused
+from tasks.runtime.kube import Kube
+from tasks.runtime.objects import (
+    REVISIONS,
+    STATEFUL_SETS,
+    Object,
+    annotations_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+)
+from tasks.runtime.outcome import Outcome, done, wait
+from tasks.volumes import records, succession
+from tasks.volumes.annotations import JobState, job_of
+from tasks.volumes.claims import requested_bytes
+from tasks.volumes.preflight import check_successor, find_owner
+from tasks.volumes.records import Record
+from tasks.volumes.rules import Plan, Survey, templates_of
+from tasks.volumes.succession import PROVISIONAL, RETAIN_ALL, RETENTION
+from tasks.volumes.survey import dependents_of, selected, take_survey
+
+_SOON = 0.1  # the set is away, so lost pods are not being replaced
+_UNHURRIED = 2.0
+
+
+def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
+    stateful_set = survey.stateful_set
+    revisions = selected(kube, REVISIONS, stateful_set)
+    if reason := (
+        succession.rollout_pending(survey)
+        or succession.scaling_pending(survey)
+        or succession.adoption_pending(survey, revisions)
+    ):
+        return wait(_UNHURRIED, f"the claims are done; recreation waits because {reason}")
+    check_successor(kube, stateful_set, plan.templates)
+    dependents = [*survey.pods.values(), *revisions]
+    records.save(kube, records.new_record(stateful_set, plan.templates, dependents))
+    kube.delete(STATEFUL_SETS, stateful_set, unchanged=True, propagation="Orphan")
+    return wait(_SOON, "recreating the StatefulSet")
+
+
+def resume(kube: Kube, live: Object | None, found: Sequence[Record]) -> Outcome | None:
+    """Take the next step of a recreation; None if none is under way. Read `live` first."""
+    if live is None:
+        return _bring_back(kube, found) if found else None
+    if is_terminating(live):
+        return wait(_SOON * 3, "the old StatefulSet is releasing its pods") if found else None
+    provisional = PROVISIONAL in annotations_of(live)
+    if not found:
+        return _withdraw_late_create(kube, live) if provisional else None
+    newest = found[-1]
+    if newest.version > records.version_of(live):
+        raise Conflict(f"StatefulSet {name_of(live)} changed while it was being read.")
+    if uid_of(newest.predecessor) == uid_of(live):
+        # No delete can succeed at an older version. At this one, a paused worker's still can.
+        records.discard(kube, [r for r in found if r.version < records.version_of(live)])
+        return None
+    if newest.successor is None:
+        newest = records.name_successor(kube, newest, live)
+    if provisional and newest.successor != uid_of(live):
+        records.discard(kube, [*found[:-1], newest])
+        return _withdraw_late_create(kube, live)
+    if provisional:
+        live = _restore(kube, live, newest)
+    elif job_of(live) is None:  # someone else created it first
+        job = _job_for(kube, live, newest)
+        live = kube.patch(STATEFUL_SETS, live, {"metadata": job.metadata(live)})
+    if reason := _adoption_pending(kube, live):
+        return wait(_SOON * 3, f"recreated; {reason}")
+    records.discard(kube, [*found[:-1], newest])
+    return wait(0, "recreated")
+
+
+def _bring_back(kube: Kube, found: Sequence[Record]) -> Outcome:
+    newest = found[-1]
+    predecessor = newest.predecessor
+    # The dependents only tell whose delete it was if they are read while the set is away.
+    _confirm_absence(kube, found)
+    dependents = dependents_of(kube, predecessor)
+    _confirm_absence(kube, found)
+    if newest.successor or not succession.was_orphaned(predecessor, newest.dependents, dependents):
+        records.discard(kube, found)
+        return done("its owner deleted the StatefulSet, so it stays deleted")
+    with suppress(AlreadyExists):
+        kube.create(STATEFUL_SETS, _successor(newest))
+    return wait(0, "created the new StatefulSet")
+
+
+def _confirm_absence(kube: Kube, found: Sequence[Record]) -> None:
+    place = namespace_of(found[-1].predecessor), name_of(found[-1].predecessor)
+    if records.read_records(kube, *place) != list(found) or kube.find(STATEFUL_SETS, *place):
+        raise Conflict(f"Another worker is recreating StatefulSet {place[1]}.")
+
+
+def _successor(record: Record) -> Object:
+    return succession.successor_of(record.predecessor, record.templates, record.name)
+
+
+def _restore(kube: Kube, live: Object, record: Record) -> Object:
+    predecessor = record.predecessor
+    if annotations_of(live)[PROVISIONAL] != record.name:
+        live = kube.json_patch(STATEFUL_SETS, live, succession.correction(live, _successor(record)))
+
+    risky: dict[str, object] = {}
+    retention = predecessor["spec"].get(RETENTION, RETAIN_ALL)
+    if live["spec"].get(RETENTION) == RETAIN_ALL != retention:
+        risky[f"/spec/{RETENTION}"] = retention
+    # A reference to an owner that is gone would have the set and its pods collected.
+    owners = [o for o in owners_of(predecessor) if find_owner(kube, namespace_of(live), o)]
+    if missing := [o for o in owners if o["uid"] not in {has["uid"] for has in owners_of(live)}]:
+        risky["/metadata/ownerReferences"] = owners_of(live) + missing
+    if risky:
+        live = kube.json_patch(STATEFUL_SETS, live, risky)
+
+    # Last and by itself, because every write before it takes the fields that it sets.
+    state = _job_for(kube, live, record).metadata(live)
+    restored: dict[str, object] = {}
+    for part, changes in state.items():
+        merged = {**(live["metadata"].get(part) or {}), **changes, PROVISIONAL: None}
+        restored[f"/metadata/{part}"] = {k: v for k, v in merged.items() if v is not None}
+    if managed := predecessor["metadata"].get("managedFields"):
+        restored["/metadata/managedFields"] = managed
+    events.emit(kube, live, "Recreated", "Recreated with new volume templates, under its pods.")
+    return kube.json_patch(STATEFUL_SETS, live, restored)
+
+
+def _job_for(kube: Kube, successor: Object, record: Record) -> JobState:
+    """The job goes on if the templates are right. Either way, it never deletes again."""
+    job = job_of(record.predecessor) or JobState("running")
+
+    def summary(templates: Sequence[Object]) -> list[tuple[object, ...]]:
+        classes = ("storageClassName", "volumeAttributesClassName")
+        return [(name_of(t), requested_bytes(t), *map(t["spec"].get, classes)) for t in templates]
+
+    if summary(list(templates_of(successor).values())) == summary(record.templates):
+        return job
+    message = (
+        "The claims are changed, but the StatefulSet was created again with other templates "
+        f"before we could. Update {succession.manifest_of(successor)}, then run "
+        "`kubetend volumes modify` again."
+    )
+    events.emit(kube, successor, "VolumesStopped", message, warning=True)
+    return replace(job, phase="stopped", message=message)
+
+
+def _withdraw_late_create(kube: Kube, live: Object) -> Outcome:
+    """A paused worker's create brought back a set that its owner had deleted meanwhile."""
+    born = live["metadata"]["creationTimestamp"]
+    older = [d for d in dependents_of(kube, live) if d["metadata"]["creationTimestamp"] < born]
+    if any(not is_terminating(dependent) for dependent in older):
+        raise Refused(
+            "It was created from a record that is gone, and pods that are not ours to delete "
+            f"depend on it. Check its spec, set its {RETENTION} as you want it, and remove "
+            f"the annotation {PROVISIONAL}."
+        )
+    kube.delete(STATEFUL_SETS, live, unchanged=True)  # it retains every claim
+    return done("withdrew a late copy of a StatefulSet that its owner had deleted")
+
+
+def _adoption_pending(kube: Kube, live: Object) -> str:
+    return succession.adoption_pending(take_survey(kube, live), selected(kube, REVISIONS, live))

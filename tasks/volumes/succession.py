@@ -1,0 +1,141 @@
+"""Decides when a StatefulSet may be replaced, and what its successor looks like."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+
+from tasks.runtime.objects import (
+    Object,
+    annotations_of,
+    dig,
+    is_terminating,
+    labels_of,
+    name_of,
+    owners_of,
+    uid_of,
+)
+from tasks.volumes.rules import Survey, ordinals_of, templates_of
+
+# On a successor until it is confirmed and restored: the name of the record it was made from.
+PROVISIONAL = "kubetend.io/recreated-from"
+RETENTION = "persistentVolumeClaimRetentionPolicy"
+RETAIN_ALL = {"whenDeleted": "Retain", "whenScaled": "Retain"}
+
+
+def controller_of(obj: Object) -> Object | None:
+    return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
+
+
+def _requirements(stateful_set: Object) -> list[tuple[str, str, list[str]]]:
+    selector = stateful_set["spec"]["selector"]
+    exact = [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()]
+    expressions = selector.get("matchExpressions") or []
+    return exact + [(e["key"], e["operator"], e.get("values") or []) for e in expressions]
+
+
+def selector_of(stateful_set: Object) -> str:
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    return ",".join(
+        forms[operator].format(key, ",".join(values))
+        for key, operator, values in _requirements(stateful_set)
+    )
+
+
+def selects(stateful_set: Object, labels: Mapping[str, str]) -> bool:
+    return all(
+        (labels.get(key) in values if values else key in labels) == (operator in ("In", "Exists"))
+        for key, operator, values in _requirements(stateful_set)
+    )
+
+
+def rollout_pending(survey: Survey) -> str:
+    """A successor forgets the old revision, so a pod still on it would be upgraded early."""
+    stateful_set = survey.stateful_set
+    if dig(stateful_set, "status", "observedGeneration") != stateful_set["metadata"]["generation"]:
+        return "the StatefulSet controller has not seen the latest spec"
+    if dig(stateful_set, "spec", "updateStrategy", "type") == "OnDelete":
+        return ""  # its revisions may differ for ever, and nothing depends on the old one
+    latest = stateful_set["status"].get("updateRevision")
+    for pod in survey.pods.values():
+        if labels_of(pod).get("controller-revision-hash") != latest:
+            return f"pod {name_of(pod)} is not at the latest revision; finish the rollout"
+    return ""
+
+
+def scaling_pending(survey: Survey) -> str:
+    """The garbage collector may not yet know of a pod or claim that is being made."""
+    live = {ordinal for ordinal, pod in survey.pods.items() if not is_terminating(pod)}
+    expected = set(ordinals_of(survey.stateful_set))
+    if unsettled := (expected - live) | (survey.pods.keys() - expected):
+        return f"pod {name_of(survey.stateful_set)}-{min(unsettled)} is being created or removed"
+    return ""
+
+
+def adoption_pending(survey: Survey, revisions: Iterable[Object]) -> str:
+    """Orphaning a set that is still adopting destroys data (kubernetes#131284)."""
+    stateful_set = survey.stateful_set
+    if not dig(stateful_set, "status", "observedGeneration"):
+        return "the StatefulSet controller has not seen the new StatefulSet"
+    dependents = [*survey.pods.values(), *revisions]
+    if dig(stateful_set, "spec", RETENTION, "whenDeleted") == "Delete":
+        mounted = {
+            f"{template}-{name_of(pod)}"
+            for template in templates_of(stateful_set)
+            for ordinal, pod in survey.pods.items()
+            if ordinal in ordinals_of(stateful_set)
+        }
+        dependents += [claim for claim in survey.claims if name_of(claim) in mounted]
+    for dependent in dependents:
+        if not is_terminating(dependent) and _awaits_adoption(dependent, stateful_set):
+            return f"{dependent['kind']} {name_of(dependent)} is not yet adopted"
+    return ""
+
+
+def _awaits_adoption(dependent: Object, stateful_set: Object) -> bool:
+    if any(owner["uid"] == uid_of(stateful_set) for owner in owners_of(dependent)):
+        return False
+    other = controller_of(dependent)
+    return other is None or (other["kind"], other["name"]) == ("StatefulSet", name_of(stateful_set))
+
+
+def was_orphaned(predecessor: Object, recorded: Sequence[str], found: Iterable[Object]) -> bool:
+    """Whether the dependents show an orphaning delete, ours, and not the owner's plain one."""
+    survivors = [obj for obj in found if uid_of(obj) in recorded]
+    if any(o["uid"] == uid_of(predecessor) for obj in survivors for o in owners_of(obj)):
+        return False
+    return any(not controller_of(obj) and not is_terminating(obj) for obj in survivors)
+
+
+def successor_of(predecessor: Object, templates: Sequence[Object], record: str) -> Object:
+    """A create has no precondition and may come late, so this one can delete no claim."""
+    metadata = predecessor["metadata"]
+    return {
+        "metadata": {
+            "name": metadata["name"],
+            "namespace": metadata["namespace"],
+            "labels": labels_of(predecessor),
+            "annotations": {**annotations_of(predecessor), PROVISIONAL: record},
+        },
+        "spec": {
+            **copy.deepcopy(predecessor["spec"]),
+            "volumeClaimTemplates": list(templates),
+            RETENTION: RETAIN_ALL,
+        },
+    }
+
+
+def correction(late: Object, current: Object) -> dict[str, object]:
+    """JSON pointers that turn a successor made from an old record into the current one."""
+    immutable = ("selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates")
+    kept = {key: value for key, value in late["spec"].items() if key in immutable}
+    changed = {key: value for key, value in current["spec"].items() if key not in immutable}
+    return {
+        "/spec": {**kept, **changed},
+        "/metadata/labels": labels_of(current),
+        "/metadata/annotations": annotations_of(current),
+    }
+
+
+def manifest_of(stateful_set: Object) -> str:
+    """Where the templates are written down."""
+    release = annotations_of(stateful_set).get("meta.helm.sh/release-name")
+    return f"the values of Helm release {release}" if release else "its manifest"

@@ -1,0 +1,45 @@
+"""Follow mode: we edit the TidbCluster's spec, and its operator does the work."""
+
+from dataclasses import replace
+
+from tasks.runtime.errors import Refused
+from tasks.runtime.objects import Object, annotations_of, dig
+from tasks.volumes.annotations import Wants
+from tasks.volumes.rules import Survey
+from tasks.volumes.tidb import layout, phases
+from tasks.volumes.tidb.drive import DriveMode
+
+REPLACING_WARNING = (
+    "If the operator runs with its VolumeReplacing gate, which the TidbCluster does not show, "
+    "it will replace the disks instead of changing them."
+)
+
+
+class FollowMode(DriveMode):
+    """Only plans and reports. The fleet never runs a job in this mode."""
+
+    skips_obstacles = False
+
+    @property
+    def wants(self) -> Wants:
+        """Less the classes, which the operator changes at the cloud and not on the claim."""
+        wants = layout.wants_of(self.cluster, self.component)
+        return {name: replace(want, storage_class=None) for name, want in wants.items()}
+
+    def check(self, survey: Survey) -> None:
+        super().check(survey)
+        if dig(self.cluster, "spec", "paused"):
+            raise Refused(
+                "It is paused, and the operator would delete the StatefulSet without creating it "
+                "again. Unset spec.paused first."
+            )
+        if dig(self.cluster, "spec", "enablePVCReplace") or self._status("volReplaceInProgress"):
+            raise Refused(
+                "Volume replacing is on, so the operator would replace the disks. "
+                "Unset spec.enablePVCReplace and let any replacement finish."
+            )
+
+    def class_pending(self, claim: Object, template: str) -> bool:
+        wanted = layout.wants_of(self.cluster, self.component)[template].storage_class
+        reported = annotations_of(claim).get(f"{phases.STATUS}storage-class")
+        return wanted not in (None, reported or claim["spec"].get("storageClassName"))

@@ -1,0 +1,89 @@
+"""What a user can do to a TidbCluster."""
+
+from tasks.runtime.errors import KubetendError, NotFound, Refused
+from tasks.runtime.kube import Kube
+from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
+from tasks.volumes import annotations
+from tasks.volumes.annotations import Wants
+from tasks.volumes.keys import Key
+from tasks.volumes.plain import PlainMode
+from tasks.volumes.report import Report
+from tasks.volumes.settings import VolumesSettings
+from tasks.volumes.target import Annotations, Proposal, Target, annotated, naming, reopening
+from tasks.volumes.tidb import layout
+from tasks.volumes.tidb.drive import DriveMode
+from tasks.volumes.tidb.follow import REPLACING_WARNING, FollowMode
+from tasks.volumes.tidb.layout import TIDB_CLUSTERS
+
+
+class TidbTarget(Target):
+    """A TidbCluster, in follow or drive mode."""
+
+    def __init__(self, kube: Kube, settings: VolumesSettings, key: Key) -> None:
+        super().__init__(kube, settings, key)
+        self._cluster = self._read()
+        self.needs_fleet = layout.is_driven(self._cluster)
+        self.names = [
+            f"{key.name}-{component}"
+            for component in layout.components_in(self._cluster)
+            if layout.wants_of(self._cluster, component)
+        ]
+
+    def propose(self, wants: Wants, options: Annotations, *, delegate: bool = False) -> Proposal:
+        before = self._read()
+        with naming(str(self.key)):
+            self._cluster, pointers = layout.with_wants(before, wants)
+            if not (self.needs_fleet or delegate) and any(w.storage_class for w in wants.values()):
+                raise Refused(
+                    "Without a cloud delegate the operator reports a class change that it has not "
+                    "made. Pass --delegate if it has one, or change the attributes class instead."
+                )
+        if wants:
+            touched = {pointer.split("/")[2] for pointer in pointers}
+            self.names = [name for name in self.names if name.rpartition("-")[2] in touched]
+        sets = [self.kube.get(STATEFUL_SETS, self.key.namespace, name) for name in self.names]
+        reports = [self._vet(self._mode(live)) for live in sets]
+        if not self.needs_fleet:
+            return Proposal(reports, before, {}, pointers, REPLACING_WARNING)
+        restart = {annotations.ALLOW_RESTART: options.get(annotations.ALLOW_RESTART)}
+        return Proposal(reports, before, restart, pointers)
+
+    def submit(self, proposal: Proposal) -> None:
+        pointers = dict(proposal.pointers)
+        marks = annotations_of(annotated(proposal.object, proposal.annotations))
+        if marks != annotations_of(proposal.object):
+            pointers["/metadata/annotations"] = marks
+        if pointers:
+            self.kube.json_patch(TIDB_CLUSTERS, proposal.object, pointers)
+        stored = self._read()
+        for component in layout.components_in(self._cluster):
+            if layout.wants_of(stored, component) != layout.wants_of(self._cluster, component):
+                raise KubetendError(
+                    f"{self.key}: spec.{component} did not keep the change. Its CRD may be too "
+                    "old for it, or a webhook may have undone it. Check with `kubectl get -o yaml`."
+                )
+        for name in self.names if self.needs_fleet else ():
+            if (live := self._find(name)) and (changes := reopening(live)):
+                self.kube.patch(STATEFUL_SETS, live, {"metadata": {"annotations": changes}})
+
+    def observe(self, *, dry_runs: bool = False) -> list[Report]:
+        self._cluster = self._read()
+        try:
+            return super().observe(dry_runs=dry_runs and self.needs_fleet)
+        except NotFound as gone:
+            if self.needs_fleet:
+                raise
+            # The operator deletes a set, and creates it again in its own time.
+            return [Report(self.key.namespace, self.key.name, "recreating", str(gone))]
+
+    def cancel(self) -> bool:
+        if not self.needs_fleet:
+            raise Refused(f"{self.key} is changed by its operator, which cannot be told to stop.")
+        return super().cancel()
+
+    def _mode(self, live: Object) -> PlainMode:
+        mode = DriveMode if self.needs_fleet else FollowMode
+        return mode(self.kube, self.settings, live, self._cluster, name_of(live).rpartition("-")[2])
+
+    def _read(self) -> Object:
+        return self.kube.get(TIDB_CLUSTERS, self.key.namespace, self.key.name)
