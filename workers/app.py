@@ -10,9 +10,11 @@ from celery import signals
 
 from beat_schedule import build_schedule
 from tasks.runtime.context import Runtime
+from tasks.runtime.errors import KubetendError
 from tasks.runtime.leases import Member, Roster
 from tasks.runtime.logs import configure_logging
 from tasks.runtime.store import StoreError
+from workers import profile
 from workers.broker import make_celery, sender
 from workers.celery_tasks import register
 from workers.systems import enabled, read_settings
@@ -40,6 +42,7 @@ def _on_setup_logging(**_: Any) -> None:
 
 def _on_worker_init(sender: Any, **_: Any) -> None:
     import_module("kubernetes.client.rest")  # once, before the children are forked
+    _hide_passwords_in_stats()
     member = Member(sender.hostname, sender.concurrency)
     roster = Roster(runtime().store, "worker")
 
@@ -47,6 +50,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     def announce(**_: Any) -> None:
         with suppress(StoreError):
             roster.announce(member)
+            profile.publish(runtime().store, settings)
 
     def leave(**_: Any) -> None:
         with suppress(StoreError):
@@ -54,6 +58,40 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
 
     signals.heartbeat_sent.connect(announce, weak=False)
     signals.worker_shutdown.connect(leave, weak=False)
+    if port := settings.monitoring.worker_port:
+        _serve_probes(port, member.slots)
+
+
+def _hide_passwords_in_stats() -> None:
+    """Celery's own `inspect stats`, which Flower shows, holds the password of the Sentinels."""
+    from celery.app.utils import filter_hidden_settings
+    from celery.worker.control import inspect_command
+
+    def stats(state: Any, **_: Any) -> dict[str, Any]:
+        """Request worker statistics."""
+        found = state.consumer.controller.stats()
+        if isinstance(found.get("broker"), dict):
+            found["broker"] = filter_hidden_settings(found["broker"])
+        return dict(found)
+
+    inspect_command()(stats)
+
+
+def _serve_probes(port: int, slots: int) -> None:
+    from celery.worker.state import reserved_requests
+
+    from workers.endpoint import serve
+    from workers.health import WorkerHealth
+
+    health = WorkerHealth(
+        runtime().store, settings.monitoring.stall_after, lambda: len(reserved_requests) >= slots
+    )
+    signals.heartbeat_sent.connect(health.on_heartbeat, weak=False)
+    signals.task_received.connect(health.on_message, weak=False)
+    try:
+        serve(settings.monitoring.address, port, health.start())
+    except KubetendError as error:
+        raise SystemExit(f"error: {error}") from None  # Celery would swallow anything else
 
 
 signals.setup_logging.connect(_on_setup_logging)

@@ -26,11 +26,12 @@ def make_celery(settings: Settings) -> Celery:
         shared["sentinel_kwargs"] = {
             "password": address.sentinel_password,
             "socket_timeout": TIMEOUT,
+            **address.tls_options,
         }
     tls = _tls_options(address)
     app = Celery("kubetend", set_as_current=False, fixups=[])
     app.conf.update(
-        broker_url=_url(address),
+        broker_url=_url(address, _login(address)),
         broker_use_ssl=tls,
         broker_transport_options={
             **shared,
@@ -44,7 +45,10 @@ def make_celery(settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
+        # Flower shows this URL, and Celery would hide only the first Sentinel's password.
         result_backend=_url(address),
+        redis_username=address.username,
+        redis_password=address.password,
         result_backend_transport_options={**shared, "retry_policy": {"timeout": TIMEOUT}},
         redis_backend_use_ssl=tls,
         redis_socket_timeout=5,
@@ -83,12 +87,16 @@ def sender(app: Celery) -> Send:
     return send
 
 
-def _url(address: Address) -> str:
-    login = ""
-    if address.password:
-        login = f"{quote(address.username or '', safe='')}:{quote(address.password, safe='')}@"
+def _login(address: Address) -> str:
+    if not address.password:
+        return ""
+    return f"{quote(address.username or '', safe='')}:{quote(address.password, safe='')}@"
+
+
+def _url(address: Address, login: str = "") -> str:
+    scheme = "sentinel" if address.master else address.scheme
     return ";".join(
-        f"{address.scheme}://{login}{f'[{host}]' if ':' in host else host}:{port}/{address.db}"
+        f"{scheme}://{login}{f'[{host}]' if ':' in host else host}:{port}/{address.db}"
         for host, port in address.hosts
     )
 
@@ -96,5 +104,5 @@ def _url(address: Address) -> str:
 def _tls_options(address: Address) -> dict[str, Any] | None:
     if not address.tls:
         return None
-    verify = address.tls["ssl_cert_reqs"].lower().removeprefix("cert_") != "none"
+    verify = address.tls["ssl_cert_reqs"] != "none"
     return {**address.tls, "ssl_cert_reqs": ssl.CERT_REQUIRED if verify else ssl.CERT_NONE}

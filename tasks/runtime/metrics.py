@@ -61,10 +61,15 @@ class Gauge(Metric):
     read: Callable[[Runtime], Iterable[Sample]] | None = None
 
     def collect(self, runtime: Runtime) -> Family:
+        return self.showing(self.read(runtime) if self.read else self.stored(runtime.store))
+
+    def showing(self, samples: Iterable[Sample]) -> Family:
         from prometheus_client.core import GaugeMetricFamily
 
-        samples = self.read(runtime) if self.read else self.stored(runtime.store)
         return self._filled(GaugeMetricFamily, samples)
+
+    def of(self, value: float) -> Family:
+        return self.showing([((), value)])
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,9 @@ class Pause:
 
         def write() -> None:
             if record := self._kube.find(CONFIG_MAPS, self._namespace, NAME):
-                self._kube.patch(CONFIG_MAPS, record, {"data": data})
+                held = record.get("data") or {}
+                if changes := {name: at for name, at in data.items() if (name in held) != paused}:
+                    self._kube.patch(CONFIG_MAPS, record, {"data": changes})
             elif paused:
                 metadata = {"name": NAME, "namespace": self._namespace}
                 try:

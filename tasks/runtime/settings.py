@@ -16,6 +16,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_settings import NoDecode
 
 from tasks.runtime.clock import parse_duration
@@ -47,6 +48,10 @@ Interval = Annotated[Duration, Field(gt=0)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
 FilePath = Annotated[Path, AfterValidator(_beside_settings_file)]
 Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def is_duration(field: FieldInfo) -> bool:
+    return any(getattr(each, "func", None) is _seconds for each in field.metadata)
 
 
 class Section(BaseModel):
@@ -81,8 +86,26 @@ class WorkerSettings(Section):
 class FlowerSettings(Section):
     address: str = Field("127.0.0.1", description="Any but loopback requires `basic_auth`.")
     port: Port = Field(5555, description="Where Flower listens.")
-    basic_auth: SecretStr | None = Field(None, description="`user:password`.")
+    basic_auth: SecretStr | None = Field(
+        None, description="`user:password`, or several with commas."
+    )
     max_tasks: int = Field(10_000, ge=1, description="Tasks that Flower remembers.")
+
+    @field_validator("basic_auth")
+    @classmethod
+    def _whole_logins(cls, logins: SecretStr) -> SecretStr:
+        # Flower splits at commas, which would quietly cut a password short.
+        text = logins.get_secret_value().strip()
+        if not all(re.fullmatch("[ -9;-~]+:[ -~]+", login) for login in text.split(",")):
+            raise ValueError("write user:password in ASCII; a comma begins another user")
+        return SecretStr(text)
+
+
+class MonitoringSettings(Section):
+    address: str = Field("127.0.0.1", description="Where the two ports below listen.")
+    leader_port: Port | None = Field(None, description="A leader's metrics and probes.")
+    worker_port: Port | None = Field(None, description="A worker's probes.")
+    stall_after: Interval = Field(60, description="A process stuck this long fails `/livez`.")
 
 
 class LogSettings(Section):
@@ -107,7 +130,7 @@ class SandboxSettings(Section):
 class Settings(Section):
     redis_url: SecretStr = Field(
         SecretStr("redis://127.0.0.1:6379/0"),
-        description="`redis://`, `rediss://` or `sentinel://HOST:PORT,HOST:PORT/MASTER[/DB]`.",
+        description="`redis://`, `rediss://` (TLS), `sentinel://` or `sentinels://` (TLS).",
     )
     redis_password: SecretStr | None = Field(None, description="Used if the URL has none.")
     redis_prefix: str = Field(
@@ -124,6 +147,7 @@ class Settings(Section):
     kube: KubeSettings = KubeSettings()
     worker: WorkerSettings = WorkerSettings()
     flower: FlowerSettings = FlowerSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
     log: LogSettings = LogSettings()
     sandbox: SandboxSettings = SandboxSettings()
 

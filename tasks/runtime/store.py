@@ -20,7 +20,7 @@ TIMEOUT = 3.0
 QUEUE = "kubetend"
 StoreError = redis.RedisError
 
-_DEFAULT_PORTS = {"redis": 6379, "rediss": 6379, "sentinel": 26379}
+_DEFAULT_PORTS = {"redis": 6379, "rediss": 6379, "sentinel": 26379, "sentinels": 26379}
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
 
 
@@ -43,10 +43,10 @@ class Address:
             return cls._parse(settings)
         except ValueError:
             raise BadInput(
-                "Settings: redis_url is not a Redis address. Write redis://HOST:PORT/DB, "
-                "rediss://HOST:PORT/DB or sentinel://HOST:PORT,HOST:PORT/MASTER/DB, and "
-                f"percent-encode the password. Its options are {', '.join(_TLS_OPTIONS)} "
-                "and sentinel_password."
+                "Settings: redis_url is not a Redis address. Write redis://HOST:PORT/DB "
+                "or sentinel://HOST:PORT,HOST:PORT/MASTER/DB, and percent-encode the password. "
+                f"For TLS begin with rediss:// or sentinels://, which take "
+                f"{', '.join(_TLS_OPTIONS)}. Sentinel takes sentinel_password."
             ) from None
 
     @classmethod
@@ -54,18 +54,23 @@ class Address:
         url = urlsplit(settings.redis_url.get_secret_value().strip())
         servers = [urlsplit(f"//{host}") for host in url.netloc.rpartition("@")[2].split(",")]
         path = re.findall(r"[^/]+", url.path)
-        master = path.pop(0) if url.scheme == "sentinel" and path else None
+        sentinel, tls = url.scheme.startswith("sentinel"), url.scheme in ("rediss", "sentinels")
+        master = path.pop(0) if sentinel and path else None
         options = dict(parse_qsl(url.query))
+        if "ssl_cert_reqs" in options:  # Celery's manual writes CERT_REQUIRED
+            options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
         sentinel_password = options.pop("sentinel_password", None)
         if (
             url.scheme not in _DEFAULT_PORTS
             or not all(server.hostname for server in servers)
-            or (master is None if url.scheme == "sentinel" else len(servers) > 1)
+            or (master is None if sentinel else len(servers) > 1)
             or len(path) > 1
-            or options.keys() - _TLS_OPTIONS
+            or options.keys() - (_TLS_OPTIONS if tls else ())
+            or options.setdefault("ssl_cert_reqs", "required") not in ("required", "none")
         ):
             raise ValueError
         fallback = settings.redis_password and settings.redis_password.get_secret_value()
+        fallback = fallback and fallback.rstrip("\r\n")  # as `echo` leaves it in a Secret
         return cls(
             scheme=url.scheme,
             hosts=tuple((s.hostname or "", s.port or _DEFAULT_PORTS[url.scheme]) for s in servers),
@@ -74,8 +79,12 @@ class Address:
             username=unquote(url.username or "") or None,
             password=unquote(url.password or "") or fallback or None,
             sentinel_password=sentinel_password,
-            tls={"ssl_cert_reqs": "required", **options} if url.scheme == "rediss" else {},
+            tls=options if tls else {},
         )
+
+    @property
+    def tls_options(self) -> dict[str, Any]:
+        return {"ssl": True, **self.tls} if self.tls else {}
 
     def __str__(self) -> str:
         return ",".join(f"{host}:{port}" for host, port in self.hosts)
@@ -98,26 +107,26 @@ class Store:
     def redis(self) -> Any:
         """A `redis.Redis` that returns text. Untyped: its hints mix the sync and async replies."""
         address = self.address
-        timeouts: dict[str, Any] = {
+        transport: dict[str, Any] = {
             "socket_timeout": TIMEOUT,
             "socket_connect_timeout": TIMEOUT,
             # Once, for a pooled connection that a restart has closed.
             "retry": Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
             "protocol": 2,
+            **address.tls_options,
         }
         options: dict[str, Any] = {
             "db": address.db,
             "username": address.username,
             "password": address.password,
             "decode_responses": True,
-            **timeouts,
+            **transport,
         }
         if address.master:
             sentinels: Any = Sentinel(
-                address.hosts, sentinel_kwargs={"password": address.sentinel_password, **timeouts}
+                address.hosts, sentinel_kwargs={"password": address.sentinel_password, **transport}
             )
             return sentinels.master_for(address.master, **options)
-        options.update(address.tls, ssl=bool(address.tls))
         return redis.Redis(*address.hosts[0], **options)
 
     def run_id(self) -> str:

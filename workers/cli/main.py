@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.text import did_you_mean, printable, redact
@@ -28,6 +29,8 @@ COMMANDS = {
     "tenants": ("tenants", "Keep tenants' Ingresses and their host copies consistent."),
     "etcd": ("etcd", "Check which features etcd supports."),
     "routing": ("routing", "Explain where a Service's traffic goes, and why."),
+    "rbac": ("rbac", "Print the roles that these settings need."),
+    "completion": ("completion", "Print the script that completes commands in a shell."),
 }
 
 
@@ -47,6 +50,15 @@ class LazyGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, line) for name, (_, line) in COMMANDS.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """From the table, where a group would import every command to read its help."""
+        commands = [
+            CompletionItem(name, help=line)
+            for name, (_, line) in COMMANDS.items()
+            if name.startswith(incomplete)
+        ]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -18,6 +18,7 @@ from workers.systems import enabled
 @click.command()
 @cluster_options
 @setting_option("-c", "--concurrency", "worker__concurrency", metavar="N", help="Child processes.")
+@setting_option("--port", "monitoring__worker_port", metavar="PORT", help="Serve probes here.")
 def worker() -> None:
     """Run a worker. Start as many as you like; SIGTERM finishes the passes in hand."""
     from workers.app import app
@@ -36,6 +37,9 @@ def worker() -> None:
 
 @click.command()
 @cluster_options
+@setting_option(
+    "--port", "monitoring__leader_port", metavar="PORT", help="Serve metrics and probes here."
+)
 @pass_shell
 def leader(shell: Shell) -> None:
     """Run a leader. Of several, the one that holds the lock runs the watches and beat."""
@@ -45,7 +49,18 @@ def leader(shell: Shell) -> None:
     from workers.app import app, runtime
     from workers.leader import Leader
 
-    Leader(app, runtime(), systems).run(stop)
+    candidate = Leader(app, runtime(), systems)
+    monitoring = shell.settings.monitoring
+    if monitoring.leader_port:
+        from workers.endpoint import serve
+        from workers.exporter import Exporter
+        from workers.health import LeaderHealth
+
+        health = LeaderHealth(runtime().store, monitoring.stall_after, lambda: candidate.alive_at)
+        exporter = Exporter(shell.settings, node_name("leader"))
+        pages = {**health.start(), "/metrics": exporter.page}
+        serve(monitoring.address, monitoring.leader_port, pages)
+    candidate.run(stop)
 
 
 @click.command()

@@ -1,17 +1,23 @@
 """`status`: the fleet and its systems on one screen."""
 
+import time
+from itertools import chain, zip_longest
 from typing import Any
 
 import click
 
+from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.context import Runtime
+from tasks.runtime.errors import KubetendError
 from tasks.runtime.leases import Roster, active_leader
+from tasks.runtime.passes import LAST_SUCCESS
 from tasks.runtime.system import System
 from tasks.runtime.text import plural
+from workers import profile, report
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option
 from workers.cli.shell import Shell, pass_shell
-from workers.systems import enabled
+from workers.systems import SYSTEMS
 
 _MOST_FAILING_SHOWN = 10
 
@@ -21,63 +27,86 @@ _MOST_FAILING_SHOWN = 10
 @output_option
 @pass_shell
 def status(shell: Shell) -> None:
-    """Show the fleet and its systems. Exits 0 exactly when a leader and a worker are live."""
+    """Show the fleet and its systems. Exits 0 exactly when a leader and a worker are live.
+
+    \b
+    Examples:
+      kubetend status
+      kubetend status -o json | jq '.systems[].failing'
+    """
     store = shell.runtime.store
+    runtime = report.impatient(profile.adopt(store, shell.settings) or shell.settings)
+    paused, why_unknown = report.pauses(runtime)
     leader = active_leader(store)
-    report: dict[str, Any] = {
+    succeeded = {name: at for (name,), at in LAST_SUCCESS.stored(store)}
+    fleet: dict[str, Any] = {
         "leader": leader,
         "standby": [m.name for m in Roster(store, "leader").live() if m.name != leader],
         "workers": [vars(member) for member in Roster(store, "worker").live()],
-        "systems": [_describe(shell.runtime, system) for system in enabled(shell.settings)],
+        "systems": [_describe(runtime, s, paused, succeeded.get(s.name)) for s in SYSTEMS],
     }
-    shell.show(report, lambda: _print(report))
+    shell.show(fleet, lambda: _print(fleet, succeeded))
+    if why_unknown:
+        render.note(f"warning: pauses are unknown. {why_unknown}")
     shell.require_fleet(shell.settings.systems[0])
 
 
-def _describe(runtime: Runtime, system: System) -> dict[str, Any]:
-    backlogs = [runtime.ledger.backlog(job) for job in system.jobs]
-    failing = [
-        {
-            "task": job.name,
-            "key": key,
-            "outcome": entry.last.verdict,
-            "failures": entry.failures,
-            "error": entry.last.message,
-        }
-        for job in system.jobs
-        for key, entry in runtime.ledger.entries(job)
-        if entry.last and entry.last.verdict in ("failed", "refused")
-    ]
+def _describe(
+    runtime: Runtime, system: System, paused: dict[str, str] | None, succeeded: float | None
+) -> dict[str, Any]:
+    if system.name not in runtime.settings.systems:
+        state = "off"
+    elif paused is None:
+        state = "unknown"
+    else:
+        state = "paused" if system.name in paused else "on"
+    backlog = report.backlog_of(runtime, system)
+    failing = sorted(report.failing_in(runtime, system), key=lambda f: (f.outcome, f.task, f.key))
     return {
         "name": system.name,
-        "summary": system.summary(runtime),
-        "queued": sum(backlog.queued for backlog in backlogs),
-        "running": sum(backlog.running for backlog in backlogs),
-        "failing": failing,
+        "state": state,
+        "summary": "not in the `systems` setting" if state == "off" else _summary(runtime, system),
+        "queued": backlog.queued,
+        "running": backlog.running,
+        "last_success": format_time(succeeded) if succeeded else None,
+        "failing": [vars(each) for each in failing],
     }
 
 
-def _print(report: dict[str, Any]) -> None:
-    standby = f" (standby: {', '.join(report['standby'])})" if report["standby"] else ""
-    slots = sum(worker["slots"] for worker in report["workers"])
-    render.line(f"Leader:  {report['leader'] or 'none'}{standby}")
-    render.line(f"Workers: {len(report['workers'])}, with {plural(slots, 'slot')}")
+def _summary(runtime: Runtime, system: System) -> str:
+    try:
+        return system.summary(runtime)
+    except KubetendError as error:
+        return str(error)
+
+
+def _print(fleet: dict[str, Any], succeeded: dict[str, float]) -> None:
+    standby = f" (standby: {', '.join(fleet['standby'])})" if fleet["standby"] else ""
+    slots = sum(worker["slots"] for worker in fleet["workers"])
+    ago = {name: f"{format_duration(time.time() - at)} ago" for name, at in succeeded.items()}
+    render.line(f"Leader:  {fleet['leader'] or 'none'}{standby}")
+    render.line(f"Workers: {len(fleet['workers'])}, with {plural(slots, 'slot')}")
     render.line()
     render.table(
-        ["system", "queued", "running", "failing", "summary"],
+        ["system", "state", "queued", "running", "failing", "success", "summary"],
         [
-            (s["name"], s["queued"], s["running"], len(s["failing"]), s["summary"])
-            for s in report["systems"]
+            (
+                *(system[field] for field in ("name", "state", "queued", "running")),
+                len(system["failing"]),
+                ago.get(system["name"]),
+                system["summary"],
+            )
+            for system in fleet["systems"]
         ],
     )
-    if failing := [each for system in report["systems"] for each in system["failing"]]:
+    # The systems take turns, so that a flood in one hides no other.
+    in_turns = zip_longest(*(system["failing"] for system in fleet["systems"]))
+    if failing := [each for each in chain.from_iterable(in_turns) if each]:
+        shown = sorted(failing[:_MOST_FAILING_SHOWN], key=lambda each: each["task"])
         render.line()
         render.table(
             ["task", "key", "outcome", "error"],
-            [
-                (f["task"], f["key"], f["outcome"], f["error"])
-                for f in failing[:_MOST_FAILING_SHOWN]
-            ],
+            [(each["task"], each["key"], each["outcome"], each["error"]) for each in shown],
         )
-        if hidden := failing[_MOST_FAILING_SHOWN:]:
-            render.line(f"... and {len(hidden):,} more; `-o json` lists them all.")
+        if hidden := len(failing) - len(shown):
+            render.line(f"... and {hidden:,} more; `-o json` lists them all.")

@@ -1,0 +1,1 @@
+"""The checks of `kubetend doctor`. Each one that fails names its fix."""

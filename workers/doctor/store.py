@@ -1,0 +1,73 @@
+"""Is this Redis fit to hold the broker and the ledger? INFO answers where CONFIG is forbidden."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from redis.exceptions import AuthenticationError, ResponseError
+
+from tasks.runtime.leases import Roster, active_leader
+from tasks.runtime.store import Store, StoreError
+from tasks.runtime.text import plural
+from workers.doctor.finding import Finding
+
+_OLDEST = (6, 2)
+_WRITING_SCRIPT = "return redis.call('SET', KEYS[1], 1, 'PX', 1)"
+
+
+def check_store(store: Store) -> Iterator[Finding]:
+    try:
+        info = store.redis.info()
+        yield Finding("redis", "ok", f"{store.address} answers")
+        yield from judge(info)
+        yield _scripts(store)
+        yield _fleet(store)
+    except StoreError as error:
+        fix = "Start Redis, or correct KUBETEND_REDIS_URL. `kubetend up` brings its own."
+        if isinstance(error, AuthenticationError):
+            fix = "Put the right password in KUBETEND_REDIS_PASSWORD or in the URL."
+        elif "certificate" in str(error):
+            fix = "Use a host that the certificate names, and add ?ssl_ca_certs=FILE to the URL."
+        elif isinstance(error, ResponseError):
+            fix = "Allow this Redis user the commands INFO and EVAL, and kubetend's keys."
+        yield Finding("redis", "unreachable", f"{store.address}: {error}", fix)
+
+
+def judge(info: Mapping[str, Any]) -> Iterator[Finding]:
+    version = str(info.get("redis_version", "0"))
+    if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST:
+        yield Finding("redis version", "failed", version, "Upgrade to Redis 6.2 or newer.")
+    elif info.get("cluster_enabled"):
+        fix = "Use a single Redis, or Sentinel."
+        yield Finding("redis version", "failed", f"{version} in cluster mode", fix)
+    else:
+        yield Finding("redis version", "ok", version)
+
+    if info.get("aof_enabled"):
+        yield Finding("redis persistence", "ok", "append-only file")
+    else:
+        detail = "no append-only file: a restart can forget published Gateway statuses"
+        yield Finding("redis persistence", "warning", detail, "Set `appendonly yes` in redis.conf.")
+
+    if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
+        yield Finding("redis eviction", "ok", policy)
+    else:
+        fix = "Set `maxmemory-policy noeviction` in redis.conf."
+        yield Finding("redis eviction", "failed", f"{policy} may drop queued work", fix)
+
+
+def _scripts(store: Store) -> Finding:
+    try:
+        store.redis.eval(_WRITING_SCRIPT, 1, store.key("doctor"))
+    except ResponseError as error:
+        fix = "Use the master, with memory to spare, as a user who may run EVAL."
+        return Finding("redis scripts", "failed", str(error), fix)
+    return Finding("redis scripts", "ok", "can run and write")
+
+
+def _fleet(store: Store) -> Finding:
+    leader, workers = active_leader(store), Roster(store, "worker").live()
+    detail = f"{'a' if leader else 'no'} leader, {plural(len(workers), 'worker')}"
+    if leader and workers:
+        return Finding("fleet", "ok", detail)
+    fix = "Run `kubetend up`, or `kubetend leader` and `kubetend worker`."
+    return Finding("fleet", "warning", detail, fix)
