@@ -1,1 +1,1 @@
-"""The tenants system."""
+"""Keeps tenant clusters' Ingresses and their copies on the host cluster consistent."""

@@ -1,6 +1,228 @@
 """The tenants system's names and wiring."""
 
-from tasks.runtime.system import System
-from tasks.tenants.settings import TenantsSettings
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
-SYSTEM = System("tenants", TenantsSettings, (), lambda _settings: (), lambda _runtime: "idle")
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Refused
+from tasks.runtime.metrics import Tally
+from tasks.runtime.objects import INGRESSES, name_of, namespace_of, uid_of
+from tasks.runtime.outcome import Outcome, done, failed
+from tasks.runtime.retry import Backoff
+from tasks.runtime.settings import Settings
+from tasks.runtime.system import (
+    EVERYTHING,
+    Change,
+    Job,
+    Periodic,
+    Permission,
+    Request,
+    System,
+    Watch,
+)
+from tasks.runtime.text import did_you_mean, plural, redact
+from tasks.tenants import metrics, names, rules
+from tasks.tenants.arbitration import Lookout
+from tasks.tenants.cluster import TenantDown, TenantError
+from tasks.tenants.directory import directory_of
+from tasks.tenants.names import IngressKey
+from tasks.tenants.patrol import Patrol
+from tasks.tenants.reconciler import Sync
+from tasks.tenants.records import Records
+from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
+
+
+def _patrol(runtime: Runtime, request: Request) -> Outcome:
+    directory = directory_of(runtime)
+    tenants = directory.tenants(fresh=True)
+    if not directory.incomplete:
+        Records(runtime).set_roster(tenants)
+    if tenant := tenants.get(request.key):
+        return Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
+    if request.key == EVERYTHING:
+        runtime.ledger.add(PATROL, tenants)
+    if directory.incomplete:
+        raise directory.incomplete
+    if request.key == EVERYTHING:
+        return done(plural(len(tenants), "tenant"))
+    name = names.checked_tenant(request.key)
+    if Records(runtime).result(name):
+        return done(f"it has departed; `kubetend tenants offboard {name}` removes its copies")
+    raise Refused(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
+
+
+def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
+    if request.key == EVERYTHING:
+        runtime.ledger.add(PATROL, [EVERYTHING])
+        return done("asked for a patrol")
+    key, records = IngressKey.parse(request.key), Records(runtime)
+    tenant = directory_of(runtime).find(key.tenant)
+    if tenant is None:
+        return done(f"{key.tenant} is not a tenant")
+    if not runtime.settings.serves(tenant.host_namespace(key.namespace)):
+        return done("its host namespace is not served")
+    if error := records.why_down(key.tenant):  # at once, to keep the slot free for other tenants
+        return failed(error)
+    started, verdict = time.monotonic(), "failed"
+    try:
+        lookout = request.preloaded or Lookout(runtime.kube)
+        sync = Sync(runtime, tenant, key, lookout, request.failures)
+        outcome = sync.downward() if downward else sync.upward()
+        verdict = outcome.verdict
+        return outcome
+    except TenantDown as down:
+        records.mark_down(key.tenant, redact(str(down)))
+        runtime.ledger.add(PATROL, [key.tenant])  # which tries again until the tenant is back
+        raise
+    finally:
+        code = metrics.code_of(verdict, request.failures, downward=downward)
+        _count(runtime, key.tenant, code, time.monotonic() - started, downward=downward)
+
+
+def _count(runtime: Runtime, tenant: str, code: str, seconds: float, *, downward: bool) -> None:
+    with Tally(runtime.store) as tally:
+        if downward:
+            tally.count(metrics.DOWNWARD_TOTAL, metrics.RESOURCE, tenant, code)
+            tally.observe(metrics.DOWNWARD_SECONDS, seconds, metrics.RESOURCE, tenant)
+        else:
+            tally.count(metrics.UPWARD_TOTAL, metrics.RESOURCE, code)
+            tally.observe(metrics.UPWARD_SECONDS, seconds, metrics.RESOURCE)
+
+
+def _tenant_of(key: str) -> str:
+    return key.partition("/")[0]
+
+
+def _shared_lookout(runtime: Runtime, keys: Sequence[str]) -> Mapping[str, Lookout]:
+    return dict.fromkeys(keys, Lookout(runtime.kube))
+
+
+_BACKOFF = Backoff(cap=30.0)
+
+DOWNWARD = Job(
+    "kubetend.tenants.sync_down",
+    partial(_sync, downward=True),
+    "Create, update or delete the host's copy of the Ingress TENANT/NAMESPACE/NAME.",
+    batch=40,
+    threads=4,
+    share=0.25,
+    lane=_tenant_of,
+    backoff=_BACKOFF,
+    preload=_shared_lookout,
+)
+UPWARD = Job(
+    "kubetend.tenants.sync_up",
+    partial(_sync, downward=False),
+    "Bring the copy's status and transparent keys to the Ingress TENANT/NAMESPACE/NAME.",
+    batch=40,
+    threads=4,
+    share=0.25,
+    lane=_tenant_of,
+    backoff=_BACKOFF,
+)
+PATROL = Job(
+    "kubetend.tenants.patrol",
+    _patrol,
+    "Compare all of TENANT's Ingresses with the host and repair them; with no key, every tenant's.",
+    lane=_tenant_of,
+    backoff=Backoff(first=1.0, cap=30.0),
+    time_limit=LONGEST_DEADLINE + 60,
+)
+
+
+def _is_list(changes: Sequence[Change]) -> bool:
+    """One patrol stands in for a list's events, and also finds what was deleted before it."""
+    return not changes or changes[0].type == "LISTED"
+
+
+def _on_tenant_change(tenant: str, runtime: Runtime, changes: Sequence[Change]) -> None:
+    records = Records(runtime)
+    if _is_list(changes):
+        records.mark_up(tenant)
+        runtime.ledger.add(PATROL, [tenant])
+        return
+    if records.why_down(tenant):
+        runtime.ledger.add(PATROL, [tenant])
+    records.note_deleted(tenant, (uid_of(c.object) for c in changes if c.type == "DELETED"))
+    keyed = [(f"{tenant}/{namespace_of(c.object)}/{name_of(c.object)}", c) for c in changes]
+    runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
+    runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type == "MODIFIED"))
+
+
+def _on_host_change(runtime: Runtime, changes: Sequence[Change]) -> None:
+    if _is_list(changes):
+        runtime.ledger.add(PATROL, [EVERYTHING])
+        return
+    keyed = [(str(origin), c) for c in changes if (origin := rules.origin_of(c.object))]
+    runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
+    runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type != "DELETED"))
+
+
+def _watches(runtime: Runtime) -> Iterator[Watch]:
+    directory = directory_of(runtime)
+    if tenants := directory.tenants():
+        ours = f"{names.INSTALLATION}={directory.settings.installation}"
+        yield Watch(INGRESSES, _on_host_change, labels=ours)
+    for tenant in tenants.values():
+        with suppress(TenantError):  # its patrol reports that
+            kube, handle = directory.connect(tenant).kube, partial(_on_tenant_change, tenant.name)
+            yield Watch(INGRESSES, handle, namespaces=(None,), cluster=kube)
+
+
+def _permissions(settings: Settings) -> list[Permission]:
+    """On the host. Host names are compared across all of its namespaces, served or not."""
+    section = settings.section(TenantsSettings)
+    if section.idle:
+        return []
+    needed = [
+        Permission(INGRESSES.group, ("ingresses",), ("list",), "cluster"),
+        Permission(
+            INGRESSES.group, ("ingresses",), ("get", "watch", "create", "update", "patch", "delete")
+        ),
+        Permission("", ("namespaces",), ("get", "create"), "cluster"),
+        Permission("", ("configmaps",), ("get", "create"), "home"),
+    ]
+    if section.check_backends:
+        needed.append(Permission("", ("services", "secrets"), ("list",)))
+    if section.virtual_clusters:
+        needed.append(Permission(names.TENANCY, (names.VIRTUAL_CLUSTERS.plural,), ("list",)))
+        needed.append(Permission("", ("secrets",), ("get",), "cluster"))
+    secrets = [cluster.secret for cluster in section.clusters if cluster.secret]
+    at_home = {s.name for s in secrets if s.namespace in (None, settings.home_namespace)}
+    elsewhere = {s.name for s in secrets if s.namespace not in (None, settings.home_namespace)}
+    if at_home:
+        needed.append(Permission("", ("secrets",), ("get",), "home", tuple(sorted(at_home))))
+    if elsewhere:
+        needed.append(Permission("", ("secrets",), ("get",), "cluster", tuple(sorted(elsewhere))))
+    return needed
+
+
+def _summary(runtime: Runtime) -> str:
+    records, settings = Records(runtime), directory_of(runtime).settings
+    results = records.current_results()
+    states = Counter(result.get("health", "not patrolled yet") for result in results.values())
+    if departed := records.results.all().keys() - results.keys():
+        states["departed"] = len(departed)
+    counted = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
+    if results:
+        return f"{plural(len(results), 'tenant')}: {counted}"
+    if settings.clusters:
+        return "not patrolled yet"
+    why = "no VirtualCluster is running" if settings.virtual_clusters else "no tenants are set"
+    return f"idle: {why}" + (counted and f"; {counted}")
+
+
+SYSTEM = System(
+    "tenants",
+    TenantsSettings,
+    jobs=(DOWNWARD, UPWARD, PATROL),
+    permissions=_permissions,
+    summary=_summary,
+    watches=_watches,
+    periodic=(Periodic(PATROL, lambda settings: settings.section(TenantsSettings).interval),),
+    metrics=metrics.METRICS,
+    custom_resources=(names.VIRTUAL_CLUSTERS,),
+)

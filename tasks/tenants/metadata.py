@@ -1,0 +1,71 @@
+"""Which labels and annotations cross between tenant and host, and in which direction."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+
+from tasks.tenants.names import COPIED_KEYS, OURS, TENANCY, TRANSPARENCY
+from tasks.tenants.settings import Policy
+
+Keys = Mapping[str, str]
+
+_REMEMBERED_KEYS = 4096
+# Tools keep their own books in these, so nobody expects them on the host.
+_BOOKKEEPING = ("kubectl.kubernetes.io/", "meta.helm.sh/", "argocd.argoproj.io/")
+
+
+class KeyRules:
+    """Ordinary keys go down, transparent keys go up, and opaque keys stay where they are."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._transparent = (TRANSPARENCY, *policy.transparent_prefixes)
+        self._never_down = (TENANCY, OURS, *policy.opaque_prefixes, *self._transparent)
+        self._opaque_domains = tuple(policy.opaque_domains)
+        self._patterns = (*policy.annotations, *policy.extra_annotations)
+        # A patrol asks about the same few keys for every Ingress.
+        self.is_ordinary = lru_cache(_REMEMBERED_KEYS)(self._is_ordinary)
+        self.is_allowed = lru_cache(_REMEMBERED_KEYS)(self._is_allowed)
+
+    def ordinary_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
+        """The host's keys once the tenant's ordinary ones have replaced its own."""
+        ordinary = self.is_ordinary
+        merged = {key: value for key, value in host.items() if not ordinary(key)}
+        merged.update((key, value) for key, value in tenant.items() if ordinary(key))
+        return merged
+
+    def annotations_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
+        """Like `ordinary_down`, through the allow-list.
+
+        Keys copied from an opaque domain are listed on the copy. Otherwise they would pass for
+        the host's own, and stay, once the allow-list no longer had them.
+        """
+        ordinary, allowed = self.is_ordinary, self.is_allowed
+        stale = (COPIED_KEYS, *host.get(COPIED_KEYS, "").split(","))
+        merged = {k: v for k, v in host.items() if not (ordinary(k) or allowed(k) or k in stale)}
+        copied = {key: value for key, value in tenant.items() if allowed(key)}
+        if from_opaque := [key for key in copied if not ordinary(key)]:
+            merged[COPIED_KEYS] = ",".join(sorted(from_opaque))
+        return merged | copied
+
+    def dropped(self, annotations: Keys) -> list[str]:
+        """The annotations that a tenant may think have an effect, but which are not copied."""
+        expected = (*self._never_down, *_BOOKKEEPING)
+        return sorted(k for k in annotations if not (self.is_allowed(k) or k.startswith(expected)))
+
+    def up(self, host: Keys, tenant: Keys) -> dict[str, str]:
+        """The transparent keys to write to the tenant. None is ever removed."""
+        return {
+            key: value
+            for key, value in host.items()
+            if key.startswith(self._transparent) and tenant.get(key) != value
+        }
+
+    def _is_ordinary(self, key: str) -> bool:
+        domain = key.partition("/")[0]
+        return not (key.startswith(self._never_down) or domain.endswith(self._opaque_domains))
+
+    def _is_allowed(self, key: str) -> bool:
+        return not key.startswith(self._never_down) and any(
+            (key.startswith(pattern[:-1]) if pattern.endswith("*") else key == pattern)
+            and ("/" in pattern or self._is_ordinary(key))
+            for pattern in self._patterns
+        )

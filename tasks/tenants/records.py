@@ -1,0 +1,90 @@
+"""What the tenants system keeps in Redis. Losing any of it can only delay a deletion.
+
+Under `<prefix>`:
+
+    snapshots:tenants         each tenant's last patrol; no expiry. Losing it means "unknown", and
+                              every orphan needs two sightings again.
+    snapshots:tenants-roster  the tenants that the fleet last knew; no expiry. The next patrol
+                              writes it again.
+    tenants:deleted:<tenant>:<uid>  a watch saw this Ingress deleted; an hour. Losing it leaves the
+                              copy to the patrol.
+    tenants:down:<tenant>     why the tenant is taken to be down; 5 minutes. Losing it costs a
+                              timeout.
+    tenants:probe             a patrol is trying a tenant that is down; twice the timeout. Losing it
+                              lets a second one try.
+    tenants:allowance:<tenant>  deletions that `--max-deletions` allowed; 10 minutes. Losing it
+                              restores the usual cap.
+"""
+
+from collections.abc import Iterable
+
+from tasks.runtime.context import Runtime
+from tasks.runtime.objects import Object
+from tasks.runtime.store import decode, encode
+
+_DELETED_SECONDS = 3600
+_DOWN_SECONDS = 300
+_ALLOWANCE_SECONDS = 600
+
+
+class Records:
+    def __init__(self, runtime: Runtime) -> None:
+        self._store = runtime.store
+        self._redis = runtime.store.redis
+        self._roster = runtime.snapshots("tenants-roster")
+        self.results = runtime.snapshots("tenants")
+
+    def roster(self) -> list[str] | None:
+        snapshot = self._roster.get("tenants")
+        return snapshot.data if snapshot else None
+
+    def set_roster(self, tenants: Iterable[str]) -> None:
+        self._roster.put("tenants", sorted(tenants))
+
+    def result(self, tenant: str) -> Object:
+        snapshot = self.results.get(tenant)
+        return snapshot.data if snapshot else {}
+
+    def current_results(self) -> dict[str, Object]:
+        """The last result of each tenant that has not departed; empty where there is none."""
+        results = {name: snapshot.data for name, snapshot in self.results.all().items()}
+        return {name: results.get(name, {}) for name in self.roster() or ()}
+
+    def note_deleted(self, tenant: str, uids: Iterable[str]) -> None:
+        with self._redis.pipeline() as pipeline:
+            for uid in uids:
+                pipeline.set(self._key("deleted", tenant, uid), encode({}), ex=_DELETED_SECONDS)
+            pipeline.execute()
+
+    def was_deleted(self, tenant: str, uid: str) -> bool:
+        return bool(self._redis.exists(self._key("deleted", tenant, uid)))
+
+    def why_down(self, tenant: str) -> str | None:
+        text = self._redis.get(self._key("down", tenant))
+        return decode(text)["error"] if text else None
+
+    def mark_down(self, tenant: str, error: str) -> None:
+        self._redis.set(self._key("down", tenant), encode({"error": error}), ex=_DOWN_SECONDS)
+
+    def mark_up(self, tenant: str) -> None:
+        self._redis.delete(self._key("down", tenant))
+
+    def begin_probe(self, seconds: float) -> bool:
+        return bool(self._redis.set(self._key("probe"), encode({}), nx=True, px=int(seconds * 1e3)))
+
+    def end_probe(self) -> None:
+        self._redis.delete(self._key("probe"))
+
+    def allowance(self, tenant: str) -> int | None:
+        text = self._redis.get(self._key("allowance", tenant))
+        return decode(text)["deletions"] if text else None
+
+    def allow(self, tenant: str, deletions: int) -> None:
+        value = encode({"deletions": deletions})
+        self._redis.set(self._key("allowance", tenant), value, ex=_ALLOWANCE_SECONDS)
+
+    def end_allowance(self, tenant: str) -> None:
+        self._redis.delete(self._key("allowance", tenant))
+
+    def _key(self, *parts: str) -> str:
+        return self._store.key("tenants", *parts)
