@@ -1,0 +1,162 @@
+"""What a patrol of unchanged Ingresses costs, beside listing and parsing both sides.
+
+    ./dev python -m benchmarks.tenants [--ingresses 10000]
+
+A real host and a real tenant are filled to a tenth of the size and measured, then filled and
+measured again. Each measurement is a fresh process. Exits 1 if a target is missed.
+"""
+
+import multiprocessing
+import re
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tasks.runtime.context import Runtime
+from tasks.runtime.logs import configure_logging
+from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, SERVICES, Object
+from tasks.runtime.passes import run_message
+from tasks.tenants import rules
+from tasks.tenants.directory import directory_of
+from tasks.tenants.records import Records
+from tasks.tenants.tasks import PATROL
+from workers.sandbox.cluster import Sandbox
+from workers.sandbox.servers import ApiServer
+from workers.systems import read_settings
+
+TENANT = "acme"
+PER_NAMESPACE = 500
+SERVICES_PER_NAMESPACE = 10
+ROUNDS = 5
+
+
+def ingress(number: int, namespace: str) -> Object:
+    host, service = f"app-{number}.acme.example", f"web-{number % SERVICES_PER_NAMESPACE}"
+    backend = {"service": {"name": service, "port": {"number": 80}}}
+    paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
+    return {
+        "metadata": {
+            "name": f"app-{number}",
+            "namespace": namespace,
+            "labels": {"app": f"app-{number}", "tier": "web"},
+            "annotations": {"cert-manager.io/cluster-issuer": "public"},
+        },
+        "spec": {
+            "rules": [{"host": host, "http": {"paths": paths}}],
+            "tls": [{"hosts": [host], "secretName": "tls"}],
+        },
+    }
+
+
+def fill(sandbox: Sandbox, server: ApiServer, values: Object, numbers: range) -> None:
+    runtime = Runtime(read_settings(values))
+    directory = directory_of(runtime)
+    tenant = directory.tenants()[TENANT]
+    cluster_uid, host = directory.connect(tenant).identity(), sandbox.kube
+
+    def add_pair(number: int) -> None:
+        made = server.kube.create(INGRESSES, ingress(number, f"ns-{number // PER_NAMESPACE}"))
+        host.create(INGRESSES, rules.wanted_copy(tenant, made, None, cluster_uid))
+
+    for number in numbers:
+        if number % PER_NAMESPACE == 0:
+            name = f"ns-{number // PER_NAMESPACE}"
+            original = server.kube.create(NAMESPACES, {"metadata": {"name": name}})
+            host.create(NAMESPACES, rules.new_namespace(tenant, original))
+            place = tenant.host_namespace(name)
+            host.create(SECRETS, {"metadata": {"name": "tls", "namespace": place}})
+            for index in range(SERVICES_PER_NAMESPACE):
+                metadata = {"name": f"web-{index}", "namespace": place}
+                host.create(SERVICES, {"metadata": metadata, "spec": {"clusterIP": "None"}})
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(add_pair, numbers))
+
+
+def measure(values: Object) -> dict[str, float]:
+    """Medians of interleaved rounds, after one that opens the connections and sets the pin."""
+    messages: list[Any] = []
+    runtime = Runtime(read_settings(values), lambda *message: messages.append(message))
+    configure_logging(runtime.settings.log)
+    directory = directory_of(runtime)
+    clients = (runtime.kube, directory.connect(directory.tenants()[TENANT]).kube)
+    listing, patrolling = [], []
+    for _ in range(ROUNDS + 1):
+        started = time.process_time()
+        listed = sum(len(page["items"]) for kube in clients for page in kube.pages(INGRESSES))
+        listing.append(time.process_time() - started)
+        started = time.process_time()
+        runtime.ledger.add(PATROL, [TENANT])
+        outcome = run_message(runtime, PATROL, messages.pop()[1])[TENANT]
+        patrolling.append(time.process_time() - started)
+        result = Records(runtime).result(TENANT)
+        if outcome.verdict != "done" or result["findings"]:
+            raise RuntimeError(f"The patrol was not quiet: {outcome} {result['findings'][:1]}")
+        if listed != result["counts"]["ingresses"] + result["counts"]["copies"]:
+            raise RuntimeError("The patrol did not see every Ingress.")
+    # Unlike ru_maxrss, this does not carry the parent's peak over into the child.
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return {
+        "listing": statistics.median(listing[1:]),
+        "patrol": statistics.median(patrolling[1:]),
+        "peak_mb": int(peak) * 1024 / 1e6,
+        "tasks": len(messages),
+    }
+
+
+def count_writes(*servers: ApiServer) -> int:
+    """The servers' own count of requests, accepted or not, to change what a patrol might."""
+    line = re.compile(
+        r'^apiserver_request_total\{.*resource="(?:ingresses|namespaces)".*'
+        r'verb="(?:POST|PUT|PATCH|APPLY|DELETE)".* (\d+)$',
+        re.MULTILINE,
+    )
+    texts = (s.kube.transport.send("read metrics", "GET", "/metrics").data for s in servers)
+    return sum(int(count) for text in texts for count in line.findall(text.decode()))
+
+
+@click.command()
+@click.option("--ingresses", default=10_000, type=click.IntRange(min=10))
+def main(ingresses: int) -> None:
+    rows = []
+    with Sandbox(read_settings().sandbox) as sandbox:
+        server = sandbox.add_api_server(TENANT)
+        server.wait()
+        cluster = {"name": TENANT, "kubeconfig": server.kubeconfig, "domains": ["acme.example"]}
+        values = {
+            "redis_url": sandbox.redis.url,
+            "kubeconfig": str(sandbox.api.kubeconfig),
+            "kube": {"timeout": 60},
+            "tenants": {"clusters": [cluster], "timeout": 60},
+        }
+        for numbers in (range(ingresses // 10), range(ingresses // 10, ingresses)):
+            fill(sandbox, server, values, numbers)
+            before = count_writes(sandbox.api, server)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                row = pool.submit(measure, values).result()
+            row["writes"] = count_writes(sandbox.api, server) - before
+            rows.append(row)
+            click.echo(
+                f"{numbers.stop:,} Ingresses: listing {row['listing']:.3f} s of CPU, patrol "
+                f"{row['patrol']:.3f} s, peak {row['peak_mb']:.0f} MB, {row['writes']} writes, "
+                f"{row['tasks']} per-object tasks"
+            )
+    small, large = rows
+    cost, growth = large["patrol"] / large["listing"], large["patrol"] / small["patrol"]
+    targets = {
+        f"patrol / listing: {cost:.2f}, at most 3": cost <= 3,
+        f"CPU for ten times the objects: {growth:.1f} times, at most 12": growth <= 12,
+        f"peak memory: {large['peak_mb']:.0f} MB, under 200": large["peak_mb"] < 200,
+        "no write and no per-object task": not any(row["writes"] or row["tasks"] for row in rows),
+    }
+    for target, met in targets.items():
+        click.echo(f"{'met' if met else 'MISSED'}: {target}")
+    sys.exit(0 if all(targets.values()) else 1)
+
+
+if __name__ == "__main__":
+    main()

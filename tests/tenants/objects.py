@@ -1,0 +1,28 @@
+"""Builders for the tenants tests."""
+
+from pathlib import Path
+
+from tasks.tenants import rules
+from tasks.tenants.settings import Policy
+from tasks.tenants.tenant import Tenant
+
+BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
+ADDRESS = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
+
+
+def spec(*hosts, path="/", **more):
+    http = {"paths": [{"path": path, "pathType": "Prefix", "backend": BACKEND}]}
+    return {"rules": [{"host": h, "http": http} if h else {"http": http} for h in hosts], **more}
+
+
+def ingress(body=None, **metadata):
+    metadata = {"name": "web", "namespace": "default", "uid": "u1", **metadata}
+    return {"metadata": metadata, "spec": body or spec("acme.example")}
+
+
+def tenant(name="acme", **policy):
+    return Tenant(name, "kubetend", Policy(**{"domains": ["acme.example"], **policy}), Path())
+
+
+def copy_of(original, owner=None, copy=None):
+    return rules.wanted_copy(owner or tenant(), original, copy, "cluster-1")
