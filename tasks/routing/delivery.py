@@ -37,12 +37,7 @@ def problems(routes: PortRoutes) -> Iterator[Problem]:
             "lost once they stop. Check why no replacement is ready.",
         )
     if routes.duplicates and (unsure := _decided_by(answers, (Rule.SLICE_ORDER,))):
-        disputed = [
-            copy
-            for copies in routes.duplicates.values()
-            if len({c._replace(slice="", pod="") for c in copies}) > 1
-            for copy in copies
-        ]
+        disputed = [copy for copies in routes.duplicates.values() for copy in copies]
         yield Problem(
             Code.AMBIGUOUS_DUPLICATE,
             f"The slices {listed(c.slice for c in disputed)} disagree about "
@@ -80,7 +75,7 @@ def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
         if not routes.service.has_selector:
             cause = "It has no selector, and whatever writes its slices has left them empty."
         return Problem(Code.NO_ENDPOINTS, f"{refused}: the Service has no endpoints. {cause}")
-    cause = "It has no selector, so create one, or add a selector."
+    cause = "With no selector, no controller writes one: create a slice, or add a selector."
     if routes.service.has_selector:
         cause = (
             "The controller writes one even when no pod matches, so it is behind or not "

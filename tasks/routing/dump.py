@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -18,7 +19,7 @@ from tasks.runtime.objects import Object, dig
 from tasks.runtime.validation import field_path
 
 LIMIT = 256 * MIB  # for each file
-YAML_LIMIT = 16 * MIB  # YAML takes some fifty times the time and ten times the memory
+YAML_LIMIT = 32 * MIB  # it is far slower to read
 COMMAND = "kubectl get nodes,services,endpointslices -A -o json"
 
 _AGAIN = f"Save it again with `{COMMAND}`."
@@ -29,6 +30,10 @@ _COMPLAINT = re.compile(
     r"\s*(error: |Error from server|Warning: |No resources found|The connection to|[EW]\d{4} )"
 )
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
+_YAML_ITEMS = re.compile(r"^items:\r?\n(?=- )", re.MULTILINE)
+_YAML_ITEM = re.compile(r"^- ", re.MULTILINE)
+_YAML_OUTDENT = re.compile(r"^(?:[^-\s#]|---)", re.MULTILINE)
+_YAML_PIECE = 64 * 1024
 _SPACE = re.compile(r"\s*")
 
 
@@ -43,6 +48,8 @@ def read_dump(paths: Sequence[str]) -> Inventory:
                     inventory.add({**adapters[kind].validate_python([obj])[0], "kind": kind})
                 except ValueError as error:
                     raise _malformed(source, kind, obj, error) from None
+            elif kind not in kinds:
+                _check_spelling(kind, adapters, source)
             kinds.add(kind)
     _check_complete(inventory, kinds)
     return inventory
@@ -64,6 +71,8 @@ def _documents(path: str, source: str) -> list[Any]:
             f"{source} is not JSON, and larger than the limit of {YAML_LIMIT // MIB} MiB for "
             f"YAML. JSON may have {LIMIT // MIB} MiB. {_AGAIN}"
         )
+    if found := _yaml_list(text, source):
+        return found
     try:
         found = documents.parse(text, source)
     except BadInput as error:
@@ -80,6 +89,30 @@ def _read(path: str) -> bytes:
     except BadInput as error:
         advice = "Dump fewer namespaces at a time, or leave out -f to read the cluster itself."
         raise BadInput(str(error).replace("Split it up.", advice)) from None
+
+
+def _yaml_list(text: str, source: str) -> list[Any] | None:
+    """A List laid out as kubectl does it, read a few items at a time; None for anything else.
+
+    PyYAML first builds a graph of the whole document, which is fifty times the text's size.
+    """
+    if not (opening := _YAML_ITEMS.search(text)):
+        return None
+    start = opening.end()
+    end = outdent.start() if (outdent := _YAML_OUTDENT.search(text, start)) else len(text)
+    items = []
+    try:
+        match documents.parse(text[:start] + text[end:], source):
+            case [{"items": None} as envelope]:
+                while start < end:
+                    following = _YAML_ITEM.search(text, start + _YAML_PIECE, end)
+                    stop = following.start() if following else end
+                    items += documents.parse(text[start:stop], source)[0]
+                    start = stop
+                return [{**envelope, "items": items}]
+    except BadInput:
+        pass  # reading it whole resolves aliases between items, or finds the faulty line
+    return None
 
 
 def _json_values(text: str, source: str) -> list[Any] | None:
@@ -108,11 +141,9 @@ def _skip_space(text: str, position: int) -> int:
     return match.end() if match else position
 
 
-def _objects(
-    values: list[Any], source: str, implied: str = ""
-) -> Iterator[tuple[str, Object | None]]:
+def _objects(values: list[Any], source: str) -> Iterator[tuple[str, Object | None]]:
     """Each object with its kind. A typed list names its kind first, so an empty one counts."""
-    pending = [(value, implied) for value in reversed(values)]
+    pending = [(value, "") for value in reversed(values)]
     while pending:
         value, implied = pending.pop()
         if isinstance(value, list):
@@ -140,6 +171,14 @@ def _check_list(value: Object, kind: str, source: str) -> Iterator[tuple[str, No
     if dig(value, "metadata", "continue"):
         raise BadInput(f"{source} holds only one page of a longer list. {_AGAIN}")
     yield kind.removesuffix("List"), None
+
+
+def _check_spelling(kind: str, known: Iterable[str], source: str) -> None:
+    """Other kinds are passed over, which a misspelt one of ours must not be."""
+    letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", kind).lower())
+    for meant in known:
+        if kind != meant and letters == meant.lower():
+            raise BadInput(f"{source} has the kind {kind!r}, where {meant} is meant. {_AGAIN}")
 
 
 def _check_complete(inventory: Inventory, kinds: set[str]) -> None:

@@ -24,8 +24,7 @@ class PortRoutes:
         self.service = service
         self.port = port
         self.slices = slices
-        self.copies = _endpoints_for(port, slices)
-        self.duplicates = _duplicates(self.copies)
+        self.copies, self.duplicates = _without_repeats(_endpoints_for(port, slices))
         # Every copy is in this pool, so it decides routes only where there are no duplicates.
         self.pool = Pool(self.copies)
         self._duplicate_hosts = {c.node for copies in self.duplicates.values() for c in copies}
@@ -95,13 +94,20 @@ def _endpoints_for(port: Port, slices: Sequence[Slice]) -> list[Endpoint]:
     ]
 
 
-def _duplicates(endpoints: list[Endpoint]) -> dict[str, list[Endpoint]]:
+def _without_repeats(endpoints: list[Endpoint]) -> tuple[list[Endpoint], dict[str, list[Endpoint]]]:
+    """Copies of an address that agree become one. Those that differ stay, and are also listed."""
     if len({endpoint.address for endpoint in endpoints}) == len(endpoints):
-        return {}
+        return endpoints, {}
     copies = defaultdict(list)
     for endpoint in endpoints:
         copies[endpoint.address].append(endpoint)
-    return {address: found for address, found in copies.items() if len(found) > 1}
+    differing = {
+        address: found
+        for address, found in copies.items()
+        if len({copy._replace(slice="", pod="") for copy in found}) > 1
+    }
+    kept = [e for address, found in copies.items() for e in differing.get(address, found[:1])]
+    return kept, differing
 
 
 def _slice_orders(duplicates: Iterable[list[Endpoint]]) -> list[dict[str, int]]:

@@ -1,11 +1,13 @@
 """The fields that routing reads, with their types. A dump, unlike a server, may hold anything."""
 
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Literal, Required
 
 from pydantic import ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 Name = Annotated[str, Field(min_length=1)]
+Protocol = Literal["TCP", "UDP", "SCTP", "", None]
+TrafficPolicy = Literal["Cluster", "Local", "", None]
 
 
 class _Metadata(TypedDict, total=False):
@@ -43,21 +45,21 @@ class _Node(TypedDict, total=False):
 
 class _ServicePort(TypedDict, total=False):
     name: str | None
-    protocol: str | None
+    protocol: Protocol
     port: Required[int]
     nodePort: int | None
 
 
 class _ServiceSpec(TypedDict, total=False):
-    type: str | None
+    type: Literal["ClusterIP", "NodePort", "LoadBalancer", "ExternalName", "", None]
     clusterIP: str | None
     clusterIPs: list[str] | None
     externalIPs: list[str] | None
     externalName: str | None
     ports: list[_ServicePort] | None
     selector: dict[str, Any] | None
-    internalTrafficPolicy: str | None
-    externalTrafficPolicy: str | None
+    internalTrafficPolicy: TrafficPolicy
+    externalTrafficPolicy: TrafficPolicy
     trafficDistribution: str | None
 
 
@@ -110,13 +112,13 @@ class _Endpoint(TypedDict, total=False):
 
 class _SlicePort(TypedDict, total=False):
     name: str | None
-    protocol: str | None
+    protocol: Protocol
     port: int | None
 
 
 class _Slice(TypedDict, total=False):
     metadata: Required[_Metadata]
-    addressType: Required[str]
+    addressType: Required[Literal["IPv4", "IPv6", "FQDN"]]
     ports: list[_SlicePort] | None
     endpoints: list[_Endpoint] | None
 

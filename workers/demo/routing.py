@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tasks.routing.model import SERVICE_LABEL, ZONE_LABEL
+from tasks.routing.model import SERVICE_LABEL, SILENCE, ZONE_LABEL
 from tasks.runtime.objects import ENDPOINT_SLICES, EVENTS, NODES, PODS, SERVICES, Object, Resource
 from workers.demo.stage import Scene, Stage
 from workers.sandbox.kubelet import READY
@@ -46,6 +46,9 @@ def _prepare(stage: Stage) -> dict[str, Any]:
     }
     kube.create(SERVICES, {"metadata": {"namespace": _NAMESPACE, "name": _SERVICE}, "spec": spec})
     stage.wait_until("the Service's endpoints", lambda: _endpoint_count(stage) == len(_ZONES))
+    # The sandbox's API server listens on loopback, which no EndpointSlice may name.
+    own_service = kube.get(SERVICES, "default", "kubernetes")
+    kube.patch(SERVICES, own_service, {"metadata": {"annotations": {SILENCE: "no-slices"}}})
     return {"interval": "30s"}
 
 
