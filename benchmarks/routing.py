@@ -1,0 +1,193 @@
+"""Times `routing audit` on a large dump against `json.load` of the same file.
+
+    ./dev python -m benchmarks.routing
+
+Each figure is the median CPU time of fresh processes, run in turn. The audit's covers the whole
+command, from starting Python to printing the report; that of `json.load` covers only the call.
+"""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import uuid
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from tasks.routing.model import SERVICE_LABEL, TOPOLOGY_MODE, ZONE_LABEL
+from tasks.runtime.objects import Object
+
+MOST_TIMES_SLOWER = 10
+MOST_MEGABYTES = 500
+# Reading ten times the nodes costs something; asking each of them would cost ten times as much.
+MOST_GROWTH = 2
+
+_LOAD = """
+import json, sys, time
+with open(sys.argv[1]) as file:
+    started = time.process_time()
+    dump = json.load(file)
+    print(time.process_time() - started)
+"""
+
+
+class Shape(NamedTuple):
+    name: str
+    services: int
+    endpoints: int  # of each Service
+    nodes: int
+    indent: int | None = 4  # as kubectl prints
+
+
+SHAPES = (
+    Shape("target", 5000, 10, 1000),
+    Shape("target, no whitespace", 5000, 10, 1000, None),
+    Shape("a tenth of the nodes", 5000, 10, 100),
+    Shape("a pod on every node", 50, 1000, 1000),
+)
+
+
+def _metadata(rng: random.Random, name: str, **fields: object) -> Object:
+    return {
+        "creationTimestamp": "2025-01-01T00:00:00Z",
+        "name": name,
+        "resourceVersion": str(rng.randrange(10**8)),
+        "uid": str(uuid.UUID(int=rng.getrandbits(128))),
+        **fields,
+    }
+
+
+def _node(rng: random.Random, number: int) -> Object:
+    name = f"node-{number}"
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": _metadata(rng, name, labels={ZONE_LABEL: f"zone-{number % 3}"}),
+        "status": {
+            "allocatable": {"cpu": "7910m", "memory": "31Gi", "pods": "110"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"kubeletVersion": "v1.34.3" if number % 5 else "v1.33.4"},
+        },
+    }
+
+
+def _endpoint(rng: random.Random, serial: int, host: int, style: str) -> Object:
+    ready, zone, node = rng.random() > 0.03, f"zone-{host % 3}", f"node-{host}"
+    hints = {"forZones": [{"name": zone}]}
+    if style == "node":
+        hints["forNodes"] = [{"name": node}]
+    return {
+        "addresses": [f"10.{128 + (serial >> 16)}.{serial >> 8 & 255}.{serial & 255}"],
+        "conditions": {"ready": ready, "serving": ready, "terminating": False},
+        **({"hints": hints} if style in ("auto", "zone", "node") else {}),
+        "nodeName": node,
+        "targetRef": {
+            "kind": "Pod",
+            "name": f"pod-{serial}",
+            "uid": str(uuid.UUID(int=rng.getrandbits(128))),
+        },
+        "zone": zone,
+    }
+
+
+def _service(rng: random.Random, number: int, shape: Shape) -> list[Object]:
+    """Three in five use hints or a Local policy, and one in four has two ports."""
+    styles: dict[str, Object] = {
+        "plain": {},
+        "auto": {},
+        "zone": {"trafficDistribution": "PreferClose"},
+        "node": {"trafficDistribution": "PreferSameNode"},
+        "internal": {"internalTrafficPolicy": "Local"},
+        "external": {"type": "LoadBalancer", "externalTrafficPolicy": "Local"},
+    }
+    style = rng.choices(list(styles), (4, 1, 2, 1, 1, 1))[0]
+    name, namespace = f"service-{number}", f"team-{number % 100}"
+    ports = [
+        {"name": n, "port": 80 + i, "protocol": "TCP"} for i, n in enumerate(("http", "admin"))
+    ]
+    ports = ports[: 2 if number % 4 == 0 else 1]
+    exposed = {"nodePort": 30000 + number % 2000} if style == "external" else {}
+    annotations = {TOPOLOGY_MODE: "Auto"} if style == "auto" else {}
+    service = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": _metadata(rng, name, namespace=namespace, annotations=annotations),
+        "spec": {
+            "clusterIP": f"10.96.{number >> 8}.{number & 255}",
+            "ports": [port | exposed for port in ports],
+            "selector": {"app": name},
+            **styles[style],
+        },
+    }
+    hosts = enumerate(rng.sample(range(shape.nodes), shape.endpoints), number * shape.endpoints)
+    endpoints = [_endpoint(rng, serial, host, style) for serial, host in hosts]
+    labels = {SERVICE_LABEL: name}
+    return [service] + [
+        {
+            "addressType": "IPv4",
+            "apiVersion": "discovery.k8s.io/v1",
+            "endpoints": endpoints[start : start + 100],
+            "kind": "EndpointSlice",
+            "metadata": _metadata(rng, f"{name}-{start}", namespace=namespace, labels=labels),
+            "ports": ports,
+        }
+        for start in range(0, len(endpoints), 100)
+    ]
+
+
+def write_dump(shape: Shape, path: Path) -> None:
+    rng = random.Random(1)
+    items = [_node(rng, number) for number in range(shape.nodes)]
+    items += [obj for number in range(shape.services) for obj in _service(rng, number, shape)]
+    dump = {"apiVersion": "v1", "items": items, "kind": "List"}
+    path.write_text(json.dumps(dump, indent=shape.indent))
+
+
+def _audit(path: Path, shape: Shape) -> tuple[float, float]:
+    """CPU seconds and peak megabytes."""
+    command = ["routing", "audit", "-f", str(path), "-o", "json", "--fail-on", "never"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "workers", *command], stdout=subprocess.PIPE
+    ) as child:
+        assert child.stdout
+        report = json.load(child.stdout)
+        _, status, usage = os.wait4(child.pid, 0)
+    assert (status, report["checked"]["services"]) == (0, shape.services)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=3, show_default=True)
+def main(rounds: int) -> None:
+    click.echo(f"{'dump':24}{'MB':>6}{'json.load':>11}{'audit':>9}{'ratio':>7}{'peak MB':>9}")
+    results = []
+    for shape in SHAPES:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "dump.json")
+            with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts at its parent's
+                apart.submit(write_dump, shape, path).result()
+            load_command = [sys.executable, "-c", _LOAD, str(path)]
+            samples = [
+                (float(subprocess.check_output(load_command)), *_audit(path, shape))
+                for _ in range(rounds)
+            ]
+            load, audit, peak = map(statistics.median, zip(*samples, strict=True))
+            size = path.stat().st_size / 1e6
+        results.append((audit, audit / load, peak))
+        click.echo(
+            f"{shape.name:24}{size:6.0f}{load:9.2f} s{audit:7.2f} s{audit / load:7.1f}{peak:9.0f}"
+        )
+    (_, ratio, peak), growth = results[0], results[0][0] / results[2][0]
+    click.echo(f"Ten times the nodes cost {growth:.2f} times the CPU.")
+    if ratio > MOST_TIMES_SLOWER or peak > MOST_MEGABYTES or growth > MOST_GROWTH:
+        raise click.ClickException("A target is missed.")
+
+
+if __name__ == "__main__":
+    main()
