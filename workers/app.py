@@ -1,6 +1,7 @@
 """The Celery app, as in `celery -A workers.app worker`."""
 
 import os
+import warnings
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -38,6 +39,8 @@ for system in enabled(settings):
 
 def _on_setup_logging(**_: Any) -> None:
     configure_logging(settings.log)
+    # Printed at each lost connection, and about late acknowledgement, which we do not use.
+    warnings.filterwarnings("ignore", message=r"\s*In Celery 5.1 we introduced")
 
 
 def _on_worker_init(sender: Any, **_: Any) -> None:

@@ -151,6 +151,21 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     sandbox: SandboxSettings = SandboxSettings()
 
+    @field_validator("redis_password", mode="before")
+    @classmethod
+    def _not_a_number(cls, password: Any) -> Any:
+        if isinstance(password, int | float):
+            raise ValueError("put it in quotes: YAML reads digits as a number, and may change them")
+        return password
+
+    @field_validator("namespaces")
+    @classmethod
+    def _real_names(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+                raise ValueError(f"{name!r} is no namespace's name; to serve all, leave this out")
+        return list(dict.fromkeys(names))
+
     @field_validator("kubeconfig")
     @classmethod
     def _absolute_paths(cls, paths: str) -> str:

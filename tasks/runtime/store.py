@@ -135,9 +135,14 @@ class Store:
 
     def explain(self, error: Exception) -> Unreachable:
         return Unreachable(
-            f"Cannot use Redis at {self.address}: {str(error).rstrip('.')}. "
+            f"Cannot use Redis at {self.address}: {cause_of(error)}. "
             "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`."
         )
+
+
+def cause_of(error: Exception) -> str:
+    """Without the dump of each Sentinel's client that redis-py appends."""
+    return str(error).partition(" : <redis.")[0].rstrip(".")
 
 
 def encode(value: dict[str, Any]) -> str:

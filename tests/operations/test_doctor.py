@@ -61,6 +61,12 @@ def test_wrong_credentials_are_both_reported_and_neither_is_shown(make_fleet, sa
     assert "hunter2" not in str(checks)
 
 
+def test_a_sentinel_that_does_not_answer_is_reported_in_one_line(make_fleet, dead_port):
+    status, checks = doctor(make_fleet(redis_url=f"sentinel://127.0.0.1:{dead_port}/main"))
+    assert status == 3
+    assert checks["redis"]["detail"] == f"127.0.0.1:{dead_port}: No master found for 'main'"
+
+
 def test_the_fix_for_missing_permissions_works(make_fleet, sandbox, namespace):
     fleet, account = make_fleet(), f"{namespace}/fleet"
     status, checks = doctor(fleet, "--as", account)

@@ -84,7 +84,7 @@ def flower(shell: Shell) -> None:
             f"--address={settings.address}",
             f"--port={settings.port}",
             f"--max-tasks={settings.max_tasks}",
-            "--tasks-columns=name,state,args,result,received,runtime,worker",
+            "--tasks-columns=name,state,args,result,exception,received,runtime",
             "--purge-offline-workers=300",
             f"--conf={os.devnull}",  # or Flower would run a flowerconfig.py from this folder
         ]

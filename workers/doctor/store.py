@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from redis.exceptions import AuthenticationError, ResponseError
+from redis.sentinel import MasterNotFoundError
 
 from tasks.runtime.leases import Roster, active_leader
-from tasks.runtime.store import Store, StoreError
+from tasks.runtime.store import Store, StoreError, cause_of
 from tasks.runtime.text import plural
 from workers.doctor.finding import Finding
 
@@ -27,9 +28,11 @@ def check_store(store: Store) -> Iterator[Finding]:
             fix = "Put the right password in KUBETEND_REDIS_PASSWORD or in the URL."
         elif "certificate" in str(error):
             fix = "Use a host that the certificate names, and add ?ssl_ca_certs=FILE to the URL."
+        elif isinstance(error, MasterNotFoundError):
+            fix = "Check the Sentinels' addresses, the master's name and sentinel_password."
         elif isinstance(error, ResponseError):
             fix = "Allow this Redis user the commands INFO and EVAL, and kubetend's keys."
-        yield Finding("redis", "unreachable", f"{store.address}: {error}", fix)
+        yield Finding("redis", "unreachable", f"{store.address}: {cause_of(error)}", fix)
 
 
 def judge(info: Mapping[str, Any]) -> Iterator[Finding]:
