@@ -1,0 +1,41 @@
+"""Splits the systems' permissions by the settings that call for them.
+
+Helm cannot run Python, so the chart gets each feature's rules from here, and decides in
+`templates/_features.tpl` which features are on. A test compares the result with the code's.
+"""
+
+from typing import Any
+
+from tasks.runtime.configuration import settings_model
+from tasks.runtime.system import Permission
+from workers.rbac import needs
+from workers.systems import NAMES, SYSTEMS
+
+# The least that wakes a system which idles, and so needs nothing, by default.
+_AWAKE: dict[str, dict[str, Any]] = {
+    "gateway": {"controllers": ["example.com/edge"], "gateway_class_status": False},
+    "tenants": {"clusters": [{"name": "a", "kubeconfig": "a"}], "check_backends": False},
+}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "gateway.gateway_class_status": {"gateway_class_status": True},
+    "tenants.check_backends": {"check_backends": True},
+    "tenants.virtual_clusters": {"virtual_clusters": True},
+    "tenants.secret_at_home": {"clusters": [{"name": "a", "secret": {"name": "NAME"}}]},
+    "tenants.secret_elsewhere": {
+        "clusters": [{"name": "a", "secret": {"name": "NAME", "namespace": "elsewhere"}}]
+    },
+}
+
+
+def permissions_by_feature() -> dict[str, list[Permission]]:
+    model = settings_model([system.settings for system in SYSTEMS])
+
+    def needed(sections: dict[str, Any]) -> dict[str, list[Permission]]:
+        return needs(model.model_validate({"systems": NAMES, **sections}))
+
+    features = needed(_AWAKE)
+    for feature, change in _OPTIONS.items():
+        system = feature.partition(".")[0]
+        with_it = needed({system: _AWAKE[system] | change})[system]
+        features[feature] = [each for each in with_it if each not in features[system]]
+    return dict(sorted(features.items()))

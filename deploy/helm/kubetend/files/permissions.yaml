@@ -1,0 +1,240 @@
+# What each feature needs. Written by `./dev python -m deploy.generate`.
+etcd: []
+fleet:
+- scope: home
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [kubetend-pause]
+    verbs: [get, list, watch]
+gateway:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [create]
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [listenersets]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [listenersets/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [grpcroutes]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [grpcroutes/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tcproutes]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tcproutes/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [udproutes]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [udproutes/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [backendtlspolicies]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [backendtlspolicies/status]
+    verbs: [update]
+- scope: served
+  rule:
+    apiGroups: [gateway.nginx.org]
+    resources: [nginxgateways]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.nginx.org]
+    resources: [nginxgateways/status]
+    verbs: [update]
+gateway.gateway_class_status:
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses/status]
+    verbs: [update]
+routing:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [nodes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [create]
+tenants:
+- scope: cluster
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [get, watch, create, update, patch, delete]
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, create]
+- scope: home
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, create]
+tenants.check_backends:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services, secrets]
+    verbs: [list]
+tenants.secret_at_home:
+- scope: home
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [NAME]
+    verbs: [get]
+tenants.secret_elsewhere:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [NAME]
+    verbs: [get]
+tenants.virtual_clusters:
+- scope: served
+  rule:
+    apiGroups: [tenancy.x-k8s.io]
+    resources: [virtualclusters]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    verbs: [get]
+volumes:
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, create, patch, delete]
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [controllerrevisions]
+    verbs: [get, list, watch, create, patch, delete]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [persistentvolumeclaims, pods]
+    verbs: [list, patch]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [pods/eviction]
+    verbs: [create]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [resourcequotas]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [pingcap.com]
+    resources: [tidbclusters]
+    verbs: [get, list, watch, patch]
+- scope: served
+  rule:
+    apiGroups: [pingcap.com]
+    resources: [tidbclusters/finalizers]
+    verbs: [update]
+- scope: cluster
+  rule:
+    apiGroups: [storage.k8s.io]
+    resources: [storageclasses, volumeattributesclasses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,29 @@
+{{/*
+The features of files/permissions.yaml that these values switch on, as JSON. Each maps to true,
+or to the names of the objects that its rules are limited to.
+*/}}
+{{- define "kubetend.features" -}}
+{{- $on := dict "fleet" true }}
+{{- range .Values.systems }}
+  {{- $_ := set $on . true }}
+{{- end }}
+
+{{- $gateway := .Values.settings.gateway | default dict }}
+{{- $_ := set $on "gateway" (and $on.gateway (not (empty $gateway.controllers))) }}
+{{- $_ := set $on "gateway.gateway_class_status" (and $on.gateway (dig "gateway_class_status" true $gateway)) }}
+
+{{- $tenants := .Values.settings.tenants | default dict }}
+{{- $_ := set $on "tenants" (and $on.tenants (not (empty (or $tenants.clusters $tenants.virtual_clusters)))) }}
+{{- if $on.tenants }}
+  {{- $_ := set $on "tenants.check_backends" (dig "check_backends" true $tenants) }}
+  {{- $_ := set $on "tenants.virtual_clusters" $tenants.virtual_clusters }}
+  {{- range $tenants.clusters }}
+    {{- with .secret }}
+      {{- $atHome := eq (.namespace | default $.Release.Namespace | toString) $.Release.Namespace }}
+      {{- $feature := ternary "tenants.secret_at_home" "tenants.secret_elsewhere" $atHome }}
+      {{- $_ := set $on $feature (append (get $on $feature | default list) .name | sortAlpha | uniq) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $on }}
+{{- end -}}

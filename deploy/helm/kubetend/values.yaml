@@ -1,0 +1,116 @@
+# No image is published. Build the Dockerfile, push it to your registry, and name it here.
+image:
+  repository: kubetend
+  tag: "" # by default the chart's appVersion
+  digest: "" # outranks the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The systems to run. Only these are granted any permission.
+systems: [volumes, gateway, tenants, etcd, routing]
+# The namespaces to serve, which must exist. With none, the whole cluster is served.
+namespaces: []
+# The rest of the settings file, as in docs/reference.md. It goes into a ConfigMap: no secrets.
+settings: {}
+
+# Secrets, such as etcd certificates, that leaders and workers find in /etc/kubetend/secrets/<name>/.
+secrets: []
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# These satisfy the `restricted` Pod Security Standard.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+
+serviceAccount:
+  create: true
+  name: "" # by default the release's full name
+  annotations: {}
+
+rbac:
+  create: true
+  extraRules: [] # granted wherever the fleet serves
+
+leader:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+
+worker:
+  replicas: 2
+  concurrency: 4
+  terminationGracePeriodSeconds: 630 # longer than any task's time limit
+  resources:
+    requests: {cpu: 200m, memory: 384Mi}
+    limits: {memory: 1536Mi}
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+flower:
+  enabled: true
+  # A Secret whose key `basic-auth` holds user:password. Without one, the chart makes a password.
+  existingSecret: ""
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
+redis:
+  # Set this to use your own Redis instead of the bundled one. It must not hold the password.
+  url: ""
+  # Or name a Secret whose key `url` holds the whole address, with any passwords.
+  urlSecret: ""
+  # A Secret whose key `password` holds the password. The bundled Redis otherwise gets a new one.
+  existingSecret: ""
+  # A Secret with certificates, mounted like `secrets` but in Flower too. Name its files in the URL.
+  tlsSecret: ""
+
+  # The rest is for the bundled Redis.
+  image: redis:8-alpine
+  persistence:
+    enabled: true
+    size: 1Gi
+    storageClass: ""
+  networkPolicy:
+    enabled: true
+    extraFrom: [] # peers besides the fleet, such as a controller that sends tasks
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# Scales the workers on kubetend_queue_depth. Needs KEDA, and a Prometheus that scrapes the leaders.
+keda:
+  enabled: false
+  prometheusAddress: ""
+  minReplicas: 1
+  maxReplicas: 10
+  keysPerWorker: 200
+
+# These two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

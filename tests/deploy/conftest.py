@@ -1,0 +1,30 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from workers.sandbox import binaries
+
+CHART = Path(__file__).parents[2] / "deploy/helm/kubetend"
+
+
+@pytest.fixture(scope="session")
+def helm(sandbox, sandbox_settings, tmp_path_factory):
+    """Runs real Helm on the chart, against a sandbox. Other keyword arguments are values."""
+    program = binaries.install(binaries.HELM, sandbox_settings) / "helm"
+    home = str(tmp_path_factory.mktemp("helm"))
+
+    def run(*args, cluster=sandbox, **values):
+        finished = subprocess.run(
+            [program, *args, CHART, "--values=-"],
+            input=json.dumps(values),
+            env={"KUBECONFIG": str(cluster.api.kubeconfig), "HOME": home},
+            capture_output=True,
+            text=True,
+        )
+        if finished.returncode:
+            raise RuntimeError(finished.stdout + finished.stderr)
+        return finished.stdout
+
+    return run
