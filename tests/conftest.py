@@ -9,10 +9,13 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from tasks.runtime.credentials import from_files
+from tasks.runtime.kube import Kube
 from tasks.runtime.objects import NAMESPACES
-from tasks.runtime.settings import SandboxSettings
+from tasks.runtime.settings import KubeSettings, SandboxSettings
 from tests.support.data import upstream
 from tests.support.fleet import Fleet
+from tests.support.proxy import Proxy
 from workers.sandbox import binaries
 from workers.sandbox.cluster import OWN_CRDS, Sandbox
 from workers.sandbox.processes import ProcessGroup
@@ -102,3 +105,12 @@ def make_fleet(sandbox, namespace):
     yield make
     for fleet in fleets:
         fleet.close()
+
+
+@pytest.fixture
+def proxied(sandbox, tmp_path):
+    """A fault proxy, and a function that builds clients which go through it."""
+    proxy = Proxy(sandbox.api)
+    path = sandbox.api.write_kubeconfig(tmp_path / "proxied", url=proxy.url)
+    yield proxy, lambda **settings: Kube(lambda: from_files(str(path)), KubeSettings(**settings))
+    proxy.close()

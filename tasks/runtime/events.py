@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 
 from tasks.runtime.clock import format_time
-from tasks.runtime.errors import AlreadyExists, ApiError
+from tasks.runtime.errors import AlreadyExists, ApiError, Transient
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import EVENTS, Object, name_of, namespace_of, uid_of
 from tasks.runtime.system import Permission
@@ -29,7 +29,7 @@ def emit(
 ) -> None:
     """The name is a hash of the content, so a repeat is dropped unless `occasion` differs.
 
-    An Event is a courtesy: if the server refuses it, the pass goes on.
+    An Event is a courtesy: if the server refuses it for good, the pass goes on.
     """
     digest = hashlib.sha256(repr((uid_of(about), reason, message, occasion)).encode()).hexdigest()
     now = format_time(time.time())
@@ -57,5 +57,7 @@ def emit(
     try:
         with suppress(AlreadyExists):
             kube.create(EVENTS, event)
+    except Transient:
+        raise
     except ApiError as error:
         log.warning("event not recorded", reason=reason, error=error)

@@ -4,8 +4,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
+import orjson
+
+from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, annotations_of, uid_of
-from tasks.runtime.store import decode, encode
+
+FORMAT = 1
 
 # A request: these prefixes are followed by a template's name.
 SIZE = "size.kubetend.io/"
@@ -89,8 +93,9 @@ class JobState:
 
     def metadata(self, stateful_set: Object) -> Object:
         """The merge patch for `metadata` that records this state."""
+        stored = {"v": FORMAT, "uid": uid_of(stateful_set), **asdict(self)}
         return {
-            "annotations": {JOB: encode({"uid": uid_of(stateful_set), **asdict(self)})},
+            "annotations": {JOB: orjson.dumps(stored).decode()},
             "labels": {IN_PROGRESS: "true" if self.phase == "running" else None},
         }
 
@@ -98,7 +103,9 @@ class JobState:
 def job_of(stateful_set: Object) -> JobState | None:
     """None also for an annotation that was mangled, or copied from another object."""
     try:
-        stored = decode(annotations_of(stateful_set)[JOB])
+        stored = orjson.loads(annotations_of(stateful_set)[JOB])
+        if stored["v"] > FORMAT:
+            raise Refused(f"Its annotation {JOB} is from a newer kubetend. Upgrade this one.")
         if stored["uid"] != uid_of(stateful_set):
             return None
         return JobState(

@@ -4,12 +4,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from tasks.runtime import events
-from tasks.runtime.errors import KubetendError, NotFound, Refused
+from tasks.runtime.errors import BadInput, Conflict, KubetendError, NotFound, Refused
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
+from tasks.runtime.retry import read_modify_write
 from tasks.volumes import annotations
 from tasks.volumes.annotations import JobState, Wants, as_annotations, job_of
 from tasks.volumes.keys import STATEFUL_SET, Key
@@ -62,6 +64,8 @@ class Target:
         mode = mode_for(self.kube, self.settings, annotated(live, changes))
         if isinstance(mode, DriveMode) and mode.wants:
             raise Refused(f"{self.key} is part of a TidbCluster. Name that: tidbcluster/NAME.")
+        if not mode.wants:
+            raise BadInput(f"{self.key}: nothing is requested. Say what, for example data=20Gi.")
         return Proposal([self._vet(mode)], live, changes)
 
     def submit(self, proposal: Proposal) -> None:
@@ -88,11 +92,23 @@ class Target:
                 f"{self.key} is being recreated, which takes seconds and cannot stop halfway. "
                 "If no fleet is running, finish it with `kubetend volumes modify --standalone`."
             )
-        cancelled = [self._cancel_one(name) for name in self.names]
-        return any(cancelled)
+        cancelled = False
+        for name in self.names:
+            cancelled |= read_modify_write(partial(self._mark_cancelled, name), on=Conflict)
+            read_modify_write(partial(self._release, name), on=Conflict)
+        return cancelled
 
-    def _cancel_one(self, name: str) -> bool:
-        mode = self._mode(self.kube.get(STATEFUL_SETS, self.key.namespace, name))
+    def _release(self, name: str) -> None:
+        mode = self._live_mode(name)
+        release_evictions(mode, take_survey(self.kube, mode.stateful_set))
+
+    def _live_mode(self, name: str) -> PlainMode:
+        return mode_for(
+            self.kube, self.settings, self.kube.get(STATEFUL_SETS, self.key.namespace, name)
+        )
+
+    def _mark_cancelled(self, name: str) -> bool:
+        mode = self._live_mode(name)
         live = mode.stateful_set
         is_open = report_on(self.kube, mode).state not in ("done", "cancelled")
         if is_open:
@@ -104,7 +120,6 @@ class Target:
             self.kube.patch(STATEFUL_SETS, live, {"metadata": metadata})
             version = live["metadata"]["resourceVersion"]
             events.emit(self.kube, live, "VolumesCancelled", "Cancelled.", occasion=version)
-        release_evictions(mode, take_survey(self.kube, live))
         return is_open
 
     def _vet(self, mode: PlainMode) -> Report:

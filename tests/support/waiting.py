@@ -1,5 +1,6 @@
 import time
 
+import psutil
 import pytest
 
 
@@ -11,3 +12,13 @@ def eventually(check, timeout=90.0, every=0.05):
             pytest.fail(f"still {result!r} after {timeout:g} s")
         time.sleep(every)
     return result
+
+
+def all_gone(processes):
+    def is_gone(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(is_gone, processes))

@@ -164,7 +164,7 @@ def status(shell: Shell, name: str | None) -> None:
 def cancel(shell: Shell, name: str) -> None:
     """Start no further pod, and release any eviction. Needs no fleet."""
     target = _target(shell, name)
-    if read_modify_write(target.cancel, on=Conflict):
+    if target.cancel():
         render.line(f"Cancelled {target.key}. A change that the driver has begun will finish.")
     else:
         render.line(f"{target.key} has no change under way.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import Resource
+from tasks.runtime.objects import Resource, condition_of
 from tasks.runtime.settings import SandboxSettings
 from workers.sandbox import binaries
 from workers.sandbox.processes import ProcessGroup
@@ -20,6 +20,9 @@ NOTICE = (
 )
 OWN_CRDS = Path(__file__).parent / "crds"
 
+_CRDS = Resource(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
 _SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
 
 
@@ -82,8 +85,10 @@ class Sandbox:
         """Install the CRDs in and below a folder, and wait until they are served."""
         files = [f"--filename={path}" for path in sorted(folder.rglob("*.yaml"))]
         applied = self.kubectl("apply", "--server-side", "--force-conflicts", "-o=name", *files)
-        if crds := [name for name in applied.split() if name.startswith("customresource")]:
-            self.kubectl("wait", "--for=condition=Established", "--timeout=100s", *crds)
+        crds = [line.partition("/")[2] for line in applied.split() if line.startswith("custom")]
+        self.api.process.wait_until(
+            lambda: all(condition_of(self.kube.get(_CRDS, None, n), "Established") for n in crds)
+        )
 
     def close(self) -> None:
         self.stand_ins.stop()

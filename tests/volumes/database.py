@@ -1,0 +1,193 @@
+"""A StatefulSet under test, and the means to run its job in this process."""
+
+import time
+from contextlib import suppress
+
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Conflict, Refused
+from tasks.runtime.objects import (
+    CLAIMS,
+    EVENTS,
+    PODS,
+    STATEFUL_SETS,
+    annotations_of,
+    dig,
+    labels_of,
+    name_of,
+    uid_of,
+)
+from tasks.runtime.outcome import done, refused, wait
+from tasks.volumes import plain
+from tasks.volumes.annotations import IN_PROGRESS, job_of
+from tasks.volumes.keys import Key
+from tasks.volumes.reconciler import reconcile
+from tasks.volumes.records import read_records
+from tasks.volumes.rules import templates_of
+from tasks.volumes.succession import PROVISIONAL
+from tasks.volumes.tidb import layout
+from tests.support.waiting import eventually
+from tests.support.writes import Crash, intercept
+from workers.sandbox import samples
+
+GROW = {"size.kubetend.io/data": "2Gi"}
+RETUNE = {"attributes-class.kubetend.io/data": "gold", "kubetend.io/evict-leaders": "true"}
+
+
+class Database:
+    def __init__(self, kube, fleet, namespace, name="db"):
+        self.kube, self.fleet, self.namespace, self.name = kube, fleet, namespace, name
+        self.key = Key("statefulset", namespace, name)
+        self.answers_evictions = True
+
+    def create(self, *templates, metadata=None, **spec):
+        manifest = samples.stateful_set(self.namespace, self.name, *templates, **spec)
+        manifest["metadata"].update(metadata or {})
+        self.kube.create(STATEFUL_SETS, manifest)
+        return self.await_up()
+
+    def await_up(self):
+        def is_up():
+            live = self.live()
+            ready = dig(live, "status", "readyReplicas") or 0
+            seen = dig(live, "status", "observedGeneration") == live["metadata"]["generation"]
+            bound = all(dig(c, "status", "phase") == "Bound" for c in self.claims().values())
+            return seen and bound and ready == live["spec"]["replicas"] == len(self.pods())
+
+        eventually(is_up)
+        self.original, self.original_uids = self.live(), self.uids()
+        return self
+
+    # Reading
+
+    def live(self):
+        return self.kube.find(STATEFUL_SETS, self.namespace, self.name)
+
+    def _own(self, resource):
+        found = self.kube.list(resource, self.namespace)
+        return {name_of(o): o for o in found if name_of(o).rpartition("-")[0].endswith(self.name)}
+
+    def claims(self):
+        return self._own(CLAIMS)
+
+    def pods(self):
+        return self._own(PODS)
+
+    def uids(self):
+        return {name: uid_of(obj) for name, obj in (self.claims() | self.pods()).items()}
+
+    def capacities(self):
+        return [claim["status"]["capacity"]["storage"] for claim in self.claims().values()]
+
+    def attributes(self):
+        return [c["status"].get("currentVolumeAttributesClassName") for c in self.claims().values()]
+
+    def template(self, name="data"):
+        return templates_of(self.live())[name]["spec"]
+
+    def records(self):
+        return read_records(self.kube, self.namespace, self.name)
+
+    def asked(self):
+        marks = {plain.EVICT_LEADER, layout.EVICT_LEADER}
+        return [name for name, pod in self.pods().items() if marks & annotations_of(pod).keys()]
+
+    def events(self, reason=None):
+        found = self.kube.list(EVENTS, self.namespace, fields=f"involvedObject.name={self.name}")
+        ours = [e for e in found if e["source"]["component"] == "kubetend"]
+        return [e for e in ours if reason in (None, e["reason"])]
+
+    # Acting as its owner
+
+    def change(self, resource, name, changes):
+        def patch():
+            with suppress(Conflict):
+                current = self.kube.get(resource, self.namespace, name)
+                return self.kube.patch(resource, current, changes)
+
+        return eventually(patch)
+
+    def annotate(self, annotations, resource=STATEFUL_SETS, name=None):
+        self.change(resource, name or self.name, {"metadata": {"annotations": annotations}})
+        return self
+
+    def scale(self, replicas):
+        self.change(STATEFUL_SETS, self.name, {"spec": {"replicas": replicas}})
+        return self.await_up()
+
+    def command(self, verb, *args):
+        return self.fleet.invoke("volumes", verb, "-n", self.namespace, f"sts/{self.name}", *args)
+
+    # Acting as the fleet
+
+    def worker(self):
+        """A runtime with a client of its own, as another process would have."""
+        return Runtime(self.fleet.settings)
+
+    def step(self, worker=None):
+        try:
+            outcome = reconcile(worker or self.fleet.runtime, self.key) or done()
+        except Conflict as conflict:
+            return wait(0, str(conflict))
+        except Refused as refusal:
+            return refused(str(refusal))
+        if self.answers_evictions and outcome.message.startswith("evicting"):
+            self.answer_evictions()
+        return outcome
+
+    def answer_evictions(self):
+        for pod in self.pods().values():
+            if asked := annotations_of(pod).get(plain.EVICT_LEADER):
+                with suppress(Conflict):
+                    answer = {"metadata": {"annotations": {plain.LEADER_EVICTED: asked}}}
+                    self.kube.patch(PODS, pod, answer)
+
+    def run(self, until=lambda outcome: outcome.verdict != "wait", worker=None):
+        deadline = time.monotonic() + 120
+        while not until(outcome := self.step(worker)):
+            assert outcome.verdict == "wait", outcome
+            assert time.monotonic() < deadline, outcome
+            time.sleep(min(outcome.delay, 0.05))
+        return outcome
+
+    def run_to(self, text):
+        return self.run(lambda outcome: text in outcome.message)
+
+    def crash_after(self, action):
+        def crash(_number, taken):
+            if taken.startswith(action):
+                raise Crash
+
+        worker = self.worker()
+        intercept(worker.kube, after=crash)
+        with suppress(Crash):
+            outcome = self.run(worker=worker)
+            raise AssertionError(f"the job ended {outcome} and never did {action}")
+
+    def leave_absent(self):
+        """Run the job into the gap between the old StatefulSet and the new one."""
+        self.crash_after("delete StatefulSet")
+        eventually(lambda: self.live() is None)
+
+    def assert_whole(self):
+        """Finished, with nothing lost and nothing left over."""
+        live = self.live()
+        assert self.uids() == self.original_uids
+        assert job_of(live).phase == "done"
+        assert (self.records(), self.asked()) == ([], [])
+        assert PROVISIONAL not in annotations_of(live)
+        assert IN_PROGRESS not in labels_of(live)
+        for field in self.original["spec"].keys() - {"volumeClaimTemplates"}:
+            assert live["spec"][field] == self.original["spec"][field]
+
+
+def most_pods_in_flight(claim_history):
+    def in_flight(claim):
+        spec, status = claim["spec"], claim["status"]
+        sent = spec["resources"]["requests"], spec.get("volumeAttributesClassName")
+        reached = status.get("capacity"), status.get("currentVolumeAttributesClassName")
+        return status["phase"] == "Bound" and sent != reached
+
+    return max(
+        len({name.rpartition("-")[2] for name, claim in state.items() if in_flight(claim)})
+        for state in claim_history.states()
+    )
