@@ -34,6 +34,13 @@ T = TypeVar("T")
 
 _CHUNK = 1000
 
+# Both run for every write. To the client, one script costs much less than a pipeline.
+_READ = """
+local function fields(key) return redis.call('HMGET', key, unpack(ARGV)) end
+return {redis.call('GET', KEYS[1]), fields(KEYS[2]), fields(KEYS[3]), fields(KEYS[4])}
+"""
+_CONFIRM = "redis.call('HDEL', KEYS[3], ARGV[1]) return redis.call('MGET', KEYS[1], KEYS[2])"
+
 
 @dataclass(frozen=True)
 class Head:
@@ -126,13 +133,9 @@ class Snapshot:
         return dict(self._redis.hgetall(self._gateways))
 
     def intents(self, addresses: Iterable[str]) -> dict[str, Intent]:
-        intents = {}
+        intents, keys = {}, (self._head, self._verdicts, self._left, self._notes)
         for chunk in chunks(addresses):
-            with self._redis.pipeline() as pipeline:
-                pipeline.get(self._head)
-                for key in (self._verdicts, self._left, self._notes):
-                    pipeline.hmget(key, chunk)
-                text, *columns = pipeline.execute()
+            text, *columns = self._redis.eval(_READ, len(keys), *keys, *chunk)
             head = _head(text) or Head(0, "", 0)
             for where, record, left_uid, noted in zip(chunk, *columns, strict=True):
                 note = Note(**decode(noted)) if noted else Note()
@@ -192,10 +195,8 @@ class Snapshot:
 
         It also drops the object's copy, which the write is about to make outdated.
         """
-        with self._redis.pipeline(transaction=False) as pipeline:
-            pipeline.mget(self._store.key("leader"), self._head)
-            pipeline.hdel(Copies(self._store).key, where)
-            (leader, head), _ = pipeline.execute()
+        keys = (self._store.key("leader"), self._head, Copies(self._store).key)
+        leader, head = self._redis.eval(_CONFIRM, len(keys), *keys, where)
         if head == intent.head:
             return bool(leader), True
         newest = self.intents([where])[where]

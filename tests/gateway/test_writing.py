@@ -1,5 +1,6 @@
 """Passes against the real API server."""
 
+import json
 import threading
 
 import pytest
@@ -13,6 +14,7 @@ from tasks.runtime.objects import EVENTS, SERVICES, Resource
 from tasks.runtime.passes import PAUSED
 from tasks.runtime.system import Change
 from tests.gateway.builders import OURS, THEIRS, THEN, condition, entry, parent, stored, verdict
+from tests.support.waiting import eventually
 
 
 def saying(route, message, **fields):
@@ -221,6 +223,37 @@ def test_a_kind_that_is_not_served_is_an_error(rig, cluster, monkeypatch):
     assert outcome.verdict == "failed"
     assert "CRD" in outcome.message
     assert rig.fleet.run(RESYNC, "*").verdict == "done"
+
+
+def test_what_an_older_crd_rejects_or_drops_is_refused(
+    rig, cluster, sandbox, tmp_path, monkeypatch
+):
+    group = f"{cluster.namespace}.example"
+    condition_schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    conditions = {"type": "array", "maxItems": 1, "items": condition_schema}
+    status = {"type": "object", "properties": {"conditions": conditions}}
+    version = {"name": "v1alpha2", "served": True, "storage": True, "subresources": {"status": {}}}
+    version["schema"] = {"openAPIV3Schema": {"type": "object", "properties": {"status": status}}}
+    names = {"kind": "ListenerSet", "plural": "listenersets"}
+    crd = {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"listenersets.{group}"},
+        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+    (tmp_path / "crd.yaml").write_text(json.dumps(crd))
+    sandbox.install_crds(tmp_path)
+    older = Kind(Resource(group, None, "listenersets", "ListenerSet"), "listenerSet")
+    monkeypatch.setitem(KINDS, "ListenerSet", older)
+    eventually(lambda: cluster.kube.serves(older.resource))
+    obj = cluster.create("ListenerSet")
+
+    rejected = rig.publish(verdict(obj, conditions=[condition("A"), condition("B")]))["web"]
+    assert (rejected.verdict, rig.requests) == ("refused", ["GET", "PUT"])
+    assert "Too many" in rejected.message
+    dropped = rig.publish(verdict(obj, listeners=[{"name": "http"}]), revision=2)["web"]
+    assert (dropped.verdict, "did not keep" in dropped.message) == ("refused", True)
+    assert rig.see(cluster.read(obj)) == {}  # its echo starts no loop
 
 
 def test_nothing_is_written_without_a_leader_or_while_paused(rig, cluster):

@@ -30,6 +30,7 @@ from workers.cli.shell import Shell, pass_shell
 _POLL = 0.1
 _POLLED_AT_ONCE = 200
 _RETRIES_AWAITED = 5.0  # seconds that a failed write gets to succeed before it is reported
+_SILENCE_AWAITED = 15.0  # seconds without progress, enough for another leader to take over
 _MOST_SHOWN = 50
 _FINE = ("synced", "skipped")
 
@@ -116,7 +117,7 @@ def status(shell: Shell, controller: str | None, show_all: bool) -> None:
             render.line(f"{report['controllerName']}: {report['summary']}")
             if report["advice"]:
                 render.line(report["advice"])
-            listed = [f for f in findings if show_all or f.repairs or f.state not in _FINE]
+            listed = [f for f in findings if show_all or f.state not in _FINE]
             _print_findings(listed, everything=show_all, repairs=True)
 
     shell.show({"controllers": [report for report, _ in surveyed]}, for_people)
@@ -149,6 +150,8 @@ def _survey(shell: Shell, controller: str) -> tuple[dict[str, Any], list[Finding
     if head:
         age = format_duration(time.time() - head.at)
         summary = f"revision {head.revision}, published {age} ago. {_tally(findings)}."
+        if repairs := sum(finding.repairs for finding in findings):
+            summary += f" {plural(repairs, 'overwrite')} repaired."
         advice = ""
         if head.complete_at and not pruning:
             advice = "Redis has restarted since, so nothing is removed: publish again, complete."
@@ -198,8 +201,10 @@ def _await_writes(shell: Shell, receipt: publisher.Receipt, timeout: float) -> d
     failed_at: dict[str, float] = {}
     pending = dict.fromkeys(keys)
     deadline = time.monotonic() + timeout
+    check_fleet_at = time.monotonic() + _SILENCE_AWAITED
+    hidden = not (keys and sys.stderr.isatty())
     bar: Any = click.progressbar(
-        length=len(keys), label="Writing", show_pos=True, file=sys.stderr, hidden=_no_bar(keys)
+        length=len(keys), label="Writing", show_pos=True, file=sys.stderr, hidden=hidden
     )
     with bar:
         while pending and (now := time.monotonic()) < deadline:
@@ -218,14 +223,11 @@ def _await_writes(shell: Shell, receipt: publisher.Receipt, timeout: float) -> d
                 )
                 if not retrying:
                     del pending[key]
+                    check_fleet_at = now + _SILENCE_AWAITED
             bar.update(len(keys) - len(pending) - bar.pos)
-            if not answers:
+            if now > check_fleet_at:
                 _require_fleet(shell)
     return outcomes
-
-
-def _no_bar(keys: dict[str, str]) -> bool:
-    return not keys or not sys.stderr.isatty()
 
 
 def _poll(shell: Shell, keys: Sequence[str], since: int) -> dict[str, Outcome]:
