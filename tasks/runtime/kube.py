@@ -1,5 +1,6 @@
 """The Kubernetes API as raw JSON. Every update and delete carries a precondition."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -18,12 +19,13 @@ from tasks.runtime.transport import Transport
 
 PAGE_SIZE = 500
 _DISCOVERY_TTL = 60.0
-_WATCH_SECONDS = 1800
 
 
 class Kube:
     def __init__(self, load: Callable[[], Credentials], settings: KubeSettings) -> None:
         self.transport = Transport(load, settings)
+        # An idle watch may get no bookmark. The server ends it first, so silence means a fault.
+        self._watch_seconds = math.ceil(settings.watch_silence * 0.8)
         self._discovered: dict[Resource, tuple[Resource, float]] = {}
 
     def get(self, resource: Resource, namespace: str | None, name: str) -> Object:
@@ -86,7 +88,7 @@ class Kube:
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": version,
-            "timeoutSeconds": _WATCH_SECONDS,
+            "timeoutSeconds": self._watch_seconds,
             "labelSelector": labels,
             "fieldSelector": fields,
         }

@@ -79,11 +79,10 @@ def test_it_lists_in_pages_and_then_follows(proxied, watch, add, kube, monkeypat
     assert "continue=" in proxy.requests[1][1]
 
 
-def test_it_resumes_from_a_bookmark(proxied, watch, kube, monkeypatch):
+def test_it_resumes_from_a_bookmark(proxied, watch, kube):
     """The server sends one shortly before a watch's time is up."""
     proxy, client = proxied
-    monkeypatch.setattr(kube_module, "_WATCH_SECONDS", 4)
-    watch(client())
+    watch(client(watch_silence=5))
     eventually(lambda: watches(proxy))
     elsewhere = {"metadata": {"namespace": "default", "generateName": "unwatched-"}}
     kube.delete(CONFIG_MAPS, kube.create(CONFIG_MAPS, elsewhere))
