@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, get_args
 
+import orjson
+
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import (
     Object,
@@ -99,9 +101,11 @@ class Survey:
                 key = IngressKey(self._tenant.name, namespace_of(ingress), name_of(ingress))
                 if self.host.serves(self._tenant.host_namespace(key.namespace)):
                     self.ingresses += 1
-                    self._examine(key, ingress, *unmatched.pop(key, (None, "kubetend")))
+                    packed, maker = unmatched.pop(key, (b"null", "kubetend"))
+                    self._examine(key, ingress, orjson.loads(packed), maker)
         self.pin.verify(self.cluster, record=not self._dry_run)
-        for key, (copy, maker) in unmatched.items():
+        for key, (packed, maker) in unmatched.items():
+            copy = orjson.loads(packed)
             self._stale("orphan", key, "The tenant no longer has this Ingress.", copy, maker)
         self.findings.sort(key=lambda finding: finding.key)
 
@@ -122,14 +126,14 @@ class Survey:
         """Read only when needed, so that a quiet patrol's cost does not grow with other tenants."""
         return Others.read(self.host.kube, self._tenant)
 
-    def _read_copies(self) -> dict[IngressKey, tuple[Object, Maker]]:
+    def _read_copies(self) -> dict[IngressKey, tuple[bytes, Maker]]:
+        """Held as JSON, which is small and which the garbage collector need not walk."""
         tenant = self._tenant
-        copies: dict[IngressKey, tuple[Object, Maker]] = {}
+        copies: dict[IngressKey, tuple[bytes, Maker]] = {}
         for obj in self.host.labelled(tenant.name):
             self.check_deadline()
-            obj["metadata"].pop("managedFields", None)
             if origin := rules.own_origin(tenant.installation, obj):
-                copies[origin] = obj, "kubetend"
+                copies[origin] = _packed(obj), "kubetend"
             else:
                 self._add(
                     "stray",
@@ -141,7 +145,7 @@ class Survey:
         for obj in self._others.nearby.values() if self._dry_run else ():
             origin = rules.origin_of(obj)
             if origin and is_syncers(tenant, obj) and self.host.serves(namespace_of(obj)):
-                copies[origin] = obj, "virtualcluster"
+                copies[origin] = _packed(obj), "virtualcluster"
         return copies
 
     def _examine(self, key: IngressKey, ingress: Object, copy: Object | None, maker: Maker) -> None:
@@ -249,3 +253,8 @@ class Survey:
         maker: Maker = "kubetend",
     ) -> None:
         self.findings.append(Finding(kind, key, message, list(fields), maker))
+
+
+def _packed(obj: Object) -> bytes:
+    obj["metadata"].pop("managedFields", None)
+    return bytes(memoryview(orjson.dumps(obj)))  # orjson leaves spare room behind its output
