@@ -144,7 +144,9 @@ class Patrol:
         self._records.end_allowance(self._tenant.name)
         cap = self._settings.max_deletions if cap is None else cap
         for position, finding in enumerate(due):
-            if len(self._deleted) >= cap or self._runtime.pause.holds(self._downward.system):
+            if self._runtime.pause.holds(self._downward.system):
+                break
+            if len(self._deleted) >= cap:
                 return len(due) - position
             survey.check_deadline()
             with suppress(Conflict):  # a namesake has replaced the copy
