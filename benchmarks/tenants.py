@@ -1,13 +1,16 @@
 """What a patrol of unchanged Ingresses costs, beside listing and parsing both sides.
 
-    ./dev python -m benchmarks.tenants [--ingresses 10000]
+    ./dev python -m benchmarks.tenants [--ingresses 10000] [--pace]
 
 A real host and a real tenant are filled to a tenth of the size and measured, then filled and
 measured again. Each measurement is a fresh process. Exits 1 if a target is missed.
+
+With --pace, a real fleet instead copies one tenant's Ingresses, before and while another hangs.
 """
 
 import multiprocessing
 import re
+import signal
 import statistics
 import sys
 import time
@@ -25,6 +28,7 @@ from tasks.tenants import rules
 from tasks.tenants.directory import directory_of
 from tasks.tenants.records import Records
 from tasks.tenants.tasks import PATROL
+from workers.demo.stage import Stage
 from workers.sandbox.cluster import Sandbox
 from workers.sandbox.servers import ApiServer
 from workers.systems import read_settings
@@ -33,6 +37,7 @@ TENANT = "acme"
 PER_NAMESPACE = 500
 SERVICES_PER_NAMESPACE = 10
 ROUNDS = 5
+PACE_SAMPLES = 50
 
 
 def ingress(number: int, namespace: str) -> Object:
@@ -119,11 +124,58 @@ def count_writes(*servers: ApiServer) -> int:
     return sum(int(count) for text in texts for count in line.findall(text.decode()))
 
 
+def measure_pace(sandbox: Sandbox) -> None:
+    live, doomed = servers = [sandbox.add_api_server(name) for name in (TENANT, "doomed")]
+    clusters = [
+        {"name": each.name, "kubeconfig": str(each.kubeconfig), "domains": [f"{each.name}.example"]}
+        for each in servers
+    ]
+    for server in servers:
+        server.wait()
+    for number in range(PACE_SAMPLES):
+        metadata = {"name": f"app-{number}", "namespace": "default"}
+        spec = {"rules": [{"host": f"app-{number}.doomed.example"}]}
+        doomed.kube.create(INGRESSES, {"metadata": metadata, "spec": spec})
+    stage = Stage(sandbox)
+    section = {"interval": "5s", "clusters": clusters}
+    stage.start_fleet({"systems": ["tenants"], "tenants": section}, flower=False)
+
+    def copies() -> list[Object]:
+        return list(sandbox.kube.list(INGRESSES, "doomed-default"))
+
+    def seconds_to_copy(number: int) -> float:
+        time.sleep(0.25)
+        started = time.monotonic()
+        live.kube.create(INGRESSES, ingress(number, "default"))
+        while not sandbox.kube.find(INGRESSES, f"{TENANT}-default", f"app-{number}"):
+            time.sleep(0.01)
+        return time.monotonic() - started
+
+    def report(when: str, first: int) -> None:
+        times = [seconds_to_copy(first + number) for number in range(PACE_SAMPLES)]
+        click.echo(f"{when}: median {statistics.median(times):.3f} s, slowest {max(times):.3f} s")
+
+    stage.wait_until("the first copies", lambda: len(copies()) == PACE_SAMPLES)
+    report("warming up", 0)
+    report("both tenants answer", PACE_SAMPLES)
+    doomed.process.send_signal(signal.SIGSTOP)
+    try:
+        for copy in copies():  # so that the hung tenant has passes waiting in both directions
+            sandbox.kube.patch(INGRESSES, copy, {"metadata": {"labels": {"bent": "yes"}}})
+        report("the other tenant hangs", 2 * PACE_SAMPLES)
+    finally:
+        doomed.process.send_signal(signal.SIGCONT)
+
+
 @click.command()
+@click.option("--pace", is_flag=True, help="Measure event-to-copy time beside a hung tenant.")
 @click.option("--ingresses", default=10_000, type=click.IntRange(min=10))
-def main(ingresses: int) -> None:
+def main(ingresses: int, pace: bool) -> None:
     rows = []
     with Sandbox(read_settings().sandbox) as sandbox:
+        if pace:
+            measure_pace(sandbox)
+            return
         server = sandbox.add_api_server(TENANT)
         server.wait()
         cluster = {"name": TENANT, "kubeconfig": server.kubeconfig, "domains": ["acme.example"]}
@@ -131,6 +183,7 @@ def main(ingresses: int) -> None:
             "redis_url": sandbox.redis.url,
             "kubeconfig": str(sandbox.api.kubeconfig),
             "kube": {"timeout": 60},
+            "log": {"level": "warning"},
             "tenants": {"clusters": [cluster], "timeout": 60},
         }
         for numbers in (range(ingresses // 10), range(ingresses // 10, ingresses)):
