@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import partial
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Refused
 from tasks.runtime.metrics import Tally
 from tasks.runtime.objects import INGRESSES, name_of, namespace_of, uid_of
 from tasks.runtime.outcome import Outcome, done, failed
@@ -36,10 +35,12 @@ from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
 
 
 def _patrol(runtime: Runtime, request: Request) -> Outcome:
-    directory = directory_of(runtime)
+    directory, records = directory_of(runtime), Records(runtime)
     tenants = directory.tenants(fresh=True)
     if not directory.incomplete:
-        Records(runtime).set_roster(tenants)
+        just_left = set(records.roster() or ()) - tenants.keys() - {request.key}
+        records.set_roster(tenants)
+        runtime.ledger.add(PATROL, just_left)  # one last pass clears a failure from the ledger
     if tenant := tenants.get(request.key):
         return Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
     if request.key == EVERYTHING:
@@ -49,9 +50,9 @@ def _patrol(runtime: Runtime, request: Request) -> Outcome:
     if request.key == EVERYTHING:
         return done(plural(len(tenants), "tenant"))
     name = names.checked_tenant(request.key)
-    if Records(runtime).result(name):
+    if records.result(name):
         return done(f"it has departed; `kubetend tenants offboard {name}` removes its copies")
-    raise Refused(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
+    return done(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
 
 
 def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:

@@ -72,6 +72,14 @@ def test_tenants_follow_the_settings_file(world, a, b, monkeypatch, tmp_path):
         assert list(directory.tenants()) == expected
 
 
+def test_a_departed_tenant_stops_counting_as_failing(world, a):
+    a.kubeconfig.unlink()
+    assert a.patrol().verdict == "failed"
+    fleet = world.configure(fleet={"redis_prefix": world.fleet.settings.redis_prefix}, clusters=[])
+    fleet.run(PATROL, "*")
+    assert list(fleet.runtime.ledger.entries(PATROL)) == []
+
+
 @pytest.mark.parametrize("source", ["annotation", "named secret", "usual secret"])
 def test_a_virtual_cluster_is_a_tenant_while_it_runs(world, a, namespace, install_crds, source):
     install_crds("virtualcluster")
