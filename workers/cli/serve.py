@@ -8,6 +8,7 @@ import click
 from tasks.runtime.errors import BadInput, KubetendError
 from tasks.runtime.leases import node_name
 from tasks.runtime.settings import FlowerSettings
+from workers import flower_view
 from workers.cli.options import cluster_options, setting_option
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.signals import stop_event
@@ -84,9 +85,7 @@ def flower(shell: Shell) -> None:
             f"--address={settings.address}",
             f"--port={settings.port}",
             f"--max-tasks={settings.max_tasks}",
-            "--tasks-columns=name,state,args,result,exception,received,runtime",
-            "--purge-offline-workers=300",
-            f"--conf={os.devnull}",  # or Flower would run a flowerconfig.py from this folder
+            f"--conf={flower_view.__file__}",  # and so never a flowerconfig.py from this folder
         ]
     )
 
