@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
@@ -71,11 +71,38 @@ class RateLimit:
             time.sleep(turn - now)
 
 
-@dataclass(frozen=True)
 class _Session:
-    credentials: Credentials
-    pool: urllib3.PoolManager
-    opened: float
+    def __init__(self, credentials: Credentials) -> None:
+        from kubernetes.client.rest import RESTClientObject
+
+        self.credentials = credentials
+        self.opened = time.monotonic()
+        credentials.configuration.connection_pool_maxsize = _POOL_SIZE
+        self._manager: urllib3.PoolManager = RESTClientObject(
+            credentials.configuration
+        ).pool_manager
+        self._headers: dict[str, str] = {}
+        self._headers_expire = 0.0
+
+    def headers(self) -> dict[str, str]:
+        """Asking is what refreshes a pod's or a plugin's token. It is too slow to do every time."""
+        if (now := time.monotonic()) >= self._headers_expire:
+            logins = self.credentials.configuration.auth_settings().values()
+            self._headers = {
+                "User-Agent": USER_AGENT,
+                "Accept": "application/json",
+                **{login["key"]: (login["value"] or "").strip() for login in logins},
+            }
+            self._headers_expire = now + _RELOAD_AFTER
+        return self._headers
+
+    @cached_property
+    def route(self) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
+        """Where requests go, and what precedes their paths. Finding a pool by URL is slow."""
+        host = self.credentials.configuration.host.rstrip("/")
+        if self._manager.proxy:
+            return self._manager, host
+        return self._manager.connection_from_url(host), urllib3.util.parse_url(host).path or ""
 
 
 class Transport:
@@ -134,19 +161,16 @@ class Transport:
         stream: bool,
     ) -> urllib3.BaseHTTPResponse:
         session = self._connected()
-        configuration = session.credentials.configuration
-        sent = {"User-Agent": USER_AGENT, "Accept": "application/json"}
+        sent = dict(session.headers())
         if payload is not None:
             sent["Content-Type"] = "application/json"
-        # Asked for every time, because this is what refreshes a pod's or a plugin's token.
-        for auth in configuration.auth_settings().values():
-            sent[auth["key"]] = (auth["value"] or "").strip()
         timeout = self._settings.timeout
         self._limit.take()
         try:
-            return session.pool.urlopen(
+            pool, prefix = session.route
+            return pool.urlopen(
                 method,
-                configuration.host.rstrip("/") + path,
+                prefix + path,
                 body=payload,
                 headers={**sent, **headers},
                 timeout=urllib3.Timeout(
@@ -159,20 +183,16 @@ class Transport:
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             if time.monotonic() - session.opened > _RELOAD_AFTER:
                 self._session = None  # a new certificate or address may be waiting
+            host = redact(session.credentials.configuration.host)
             raise errors.Unreachable(
-                f"Cannot {action}: no answer from {redact(configuration.host)} "
+                f"Cannot {action}: no answer from {host} "
                 f"({_cause(error)}). Check the cluster and the kubeconfig."
             ) from None
 
     def _connected(self) -> _Session:
         with self._lock:
             if (session := self._session) is None:
-                from kubernetes.client.rest import RESTClientObject
-
-                credentials = self._load()
-                credentials.configuration.connection_pool_maxsize = _POOL_SIZE
-                pool = RESTClientObject(credentials.configuration).pool_manager
-                session = self._session = _Session(credentials, pool, time.monotonic())
+                session = self._session = _Session(self._load())
             return session
 
 
