@@ -20,7 +20,7 @@ from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused
 from tasks.runtime.metrics import Counter, Tally
 from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.outcome import Outcome, done, refused, wait
-from tasks.runtime.passes import PAUSED
+from tasks.runtime.passes import PAUSED, after_passes
 from tasks.runtime.retry import read_modify_write
 from tasks.runtime.system import Request
 
@@ -42,6 +42,7 @@ STALE = "stale: "  # begins the message of such a refusal
 
 @dataclass(frozen=True)
 class Preloaded:
+    snapshot: Snapshot  # shared by the message's passes
     intent: Intent
     copy: Object | None
 
@@ -57,8 +58,10 @@ def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
     loaded = {}
     for controller, wanted in addresses.items():
         copies = Copies(runtime.store).get(wanted)
-        for where, intent in Snapshot(runtime.store, controller).intents(wanted).items():
-            loaded[key_for(where, controller)] = Preloaded(intent, copies.get(where))
+        snapshot = Snapshot(runtime.store, controller)
+        after_passes(snapshot.save_notes)
+        for where, intent in snapshot.intents(wanted).items():
+            loaded[key_for(where, controller)] = Preloaded(snapshot, intent, copies.get(where))
     return loaded
 
 
@@ -78,12 +81,12 @@ def reconcile(runtime: Runtime, request: Request) -> Outcome:
 
 
 class _Pass:
-    def __init__(self, runtime: Runtime, target: Target, preloaded: Preloaded | None) -> None:
+    def __init__(self, runtime: Runtime, target: Target, preloaded: Preloaded) -> None:
         self._runtime = runtime
         self._target = target
         self._where = target.address
-        self._preloaded = preloaded
-        self._snapshot = Snapshot(runtime.store, target.controller)
+        self._preloaded: Preloaded | None = preloaded
+        self._snapshot = preloaded.snapshot
         settings = runtime.settings.section(GatewaySettings)
         self._budget = rules.RepairBudget(settings.repair_burst, settings.repair_interval)
 
@@ -96,6 +99,7 @@ class _Pass:
                 with suppress(Conflict, NotFound, NotServed):
                     return self._write(first.copy, first.intent, decision)
                 first = None
+        self._snapshot.save_notes()  # no note waits for a read, and none is read outdated
         intent = first.intent if first else self._snapshot.intents([self._where])[self._where]
         if not (intent.verdict or (intent.complete_at and self._target.kind.entries)):
             return done("nothing is published for it")
@@ -154,7 +158,7 @@ class _Pass:
 
     def _remember(self, note: Note, live: Object, decision: Decision) -> None:
         new = replace(note, uid=uid_of(live), digest=_digest(decision), owned=decision.plan.owned)
-        self._snapshot.save_note(self._where, new)
+        self._snapshot.hold_note(self._where, new)
 
     def _repaired(self, note: Note, live: Object) -> Note:
         now = time.time()

@@ -16,9 +16,11 @@ removed until the next publish.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tasks.gateway import rules
@@ -39,7 +41,11 @@ _READ = """
 local function fields(key) return redis.call('HMGET', key, unpack(ARGV)) end
 return {redis.call('GET', KEYS[1]), fields(KEYS[2]), fields(KEYS[3]), fields(KEYS[4])}
 """
-_CONFIRM = "redis.call('HDEL', KEYS[3], ARGV[1]) return redis.call('MGET', KEYS[1], KEYS[2])"
+_CONFIRM = """
+redis.call('HDEL', KEYS[3], ARGV[1])
+if ARGV[2] then redis.call('HSET', KEYS[4], unpack(ARGV, 2)) end
+return redis.call('MGET', KEYS[1], KEYS[2])
+"""
 
 
 @dataclass(frozen=True)
@@ -119,6 +125,7 @@ class Snapshot:
             store.key("gateway", part, controller)
             for part in ("head", "verdicts", "gateways", "left", "notes")
         )
+        self._held: deque[tuple[str, str]] = deque()  # notes not yet saved; threads share it
 
     def head(self) -> Head | None:
         return _head(self._redis.get(self._head))
@@ -193,10 +200,12 @@ class Snapshot:
     def confirm(self, where: str, intent: Intent) -> tuple[bool, bool]:
         """Just before a write: whether a leader is active, and whether the intent still stands.
 
-        It also drops the object's copy, which the write is about to make outdated.
+        It also drops the object's copy, which the write is about to make outdated, and saves the
+        notes that are held.
         """
-        keys = (self._store.key("leader"), self._head, Copies(self._store).key)
-        leader, head = self._redis.eval(_CONFIRM, len(keys), *keys, where)
+        keys = (self._store.key("leader"), self._head, Copies(self._store).key, self._notes)
+        with self._taking_notes() as notes:
+            leader, head = self._redis.eval(_CONFIRM, len(keys), *keys, where, *chain(*notes))
         if head == intent.head:
             return bool(leader), True
         newest = self.intents([where])[where]
@@ -208,8 +217,25 @@ class Snapshot:
         found = self._redis.hscan_iter(self._notes, count=_CHUNK)
         return {where: Note(**decode(text)) for where, text in found}
 
-    def save_note(self, where: str, note: Note) -> None:
-        self._redis.hset(self._notes, where, encode(vars(note)))
+    def hold_note(self, where: str, note: Note) -> None:
+        """It goes with the next `confirm`, which saves a round trip, or with `save_notes`."""
+        self._held.append((where, encode(vars(note))))
+
+    def save_notes(self) -> None:
+        with self._taking_notes() as notes:
+            _set_all(self._redis, self._notes, notes)
+
+    @contextmanager
+    def _taking_notes(self) -> Iterator[list[tuple[str, str]]]:
+        taken = []
+        with suppress(IndexError):
+            while True:
+                taken.append(self._held.popleft())
+        try:
+            yield taken
+        except BaseException:
+            self._held.extendleft(reversed(taken))
+            raise
 
     def drop_notes(self, addresses: Iterable[str]) -> None:
         for chunk in chunks(addresses):

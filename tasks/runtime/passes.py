@@ -2,11 +2,13 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 
@@ -32,6 +34,15 @@ LAST_SUCCESS = Gauge(
 METRICS = (PASSES, RETRIES, DURATION, LAST_SUCCESS)
 
 PAUSED = wait(30, "paused; `kubetend resume` goes on")
+
+T = TypeVar("T")
+
+_last_steps: ContextVar[list[Callable[[], None]]] = ContextVar("last_steps")
+
+
+def after_passes(step: Callable[[], None]) -> None:
+    """For a preload: run this before the outcomes are recorded. If it raises, every pass fails."""
+    _last_steps.get().append(step)
 
 
 def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
@@ -62,6 +73,7 @@ def _run_passes(
 ) -> dict[str, tuple[Result, float]]:
     preloaded: Mapping[str, Any] = {}
     shared_outcome = None
+    _last_steps.set(last_steps := [])
     try:
         if job.pausable and runtime.pause.holds(job.system):
             shared_outcome = PAUSED
@@ -90,11 +102,40 @@ def _run_passes(
             _log(outcome, quiet=len(failures) > 1 or not claim.written)
         return Result(outcome, claim.written), time.monotonic() - started
 
-    threads = min(job.threads, len(failures))
+    timed = _side_by_side(run, list(failures), job.threads)
+    try:
+        for step in last_steps:
+            step()
+    except Exception as error:
+        outcome = _outcome_of(runtime, error)
+        for key, (result, seconds) in timed.items():
+            timed[key] = replace(result, outcome=_settled(job, outcome, failures[key])), seconds
+        _log(timed[key][0].outcome, quiet=False)
+    return timed
+
+
+def _side_by_side(run: Callable[[str], T], keys: list[str], threads: int) -> dict[str, T]:
+    """Each thread takes keys until none is left; a future for each would wake this one as often."""
+    threads = min(threads, len(keys))
     if threads == 1:
-        return {key: run(key) for key in failures}
+        return {key: run(key) for key in keys}
+    waiting, results = deque(keys), {}
+
+    def take() -> None:
+        while True:
+            try:
+                key = waiting.popleft()
+            except IndexError:
+                return
+            results[key] = run(key)
+
     with ThreadPoolExecutor(threads) as pool:
-        return dict(zip(failures, pool.map(run, failures), strict=True))
+        try:
+            for future in [pool.submit(take) for _ in range(threads)]:
+                future.result()
+        finally:
+            waiting.clear()  # after the time limit, no further pass starts
+    return {key: results[key] for key in keys}
 
 
 def _outcome_of(runtime: Runtime, error: Exception) -> Outcome:

@@ -7,7 +7,7 @@ import pytest
 from tasks.runtime.errors import Refused, Throttled
 from tasks.runtime.objects import CONFIG_MAPS
 from tasks.runtime.outcome import done
-from tasks.runtime.passes import PASSES, run_message
+from tasks.runtime.passes import PASSES, after_passes, run_message
 from tasks.runtime.system import Job
 from tests.support.waiting import eventually
 
@@ -66,3 +66,25 @@ def test_a_long_pass_renews_its_lease_and_cannot_write_once_it_is_lost(make_flee
     assert "claim ran out" in deliver(fleet, job, "a")["a"].message
     assert kube.find(CONFIG_MAPS, namespace, "late") is None
     assert [keys for *_, keys in fleet.messages] == [["a"]]
+
+
+def test_a_last_step_follows_every_pass_and_its_failure_fails_them(fleet):
+    ran = []
+
+    def store():
+        ran.append("stored")
+        raise Throttled("no room")
+
+    def preload(*_):
+        after_passes(store)
+        return {}
+
+    def run(_runtime, request):
+        ran.append(request.key)
+        return done()
+
+    job = Job("kubetend.test.run", run, "", batch=9, threads=2, preload=preload)
+    outcomes = deliver(fleet, job, "a", "b", "c")
+
+    assert (sorted(ran[:-1]), ran[-1]) == (["a", "b", "c"], "stored")
+    assert [(o.verdict, o.message) for o in outcomes.values()] == [("failed", "no room")] * 3
