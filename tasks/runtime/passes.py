@@ -73,7 +73,8 @@ def _run_passes(
 ) -> dict[str, tuple[Result, float]]:
     preloaded: Mapping[str, Any] = {}
     shared_outcome = None
-    _last_steps.set(last_steps := [])
+    last_steps: list[Callable[[], None]] = []
+    _last_steps.set(last_steps)
     try:
         if job.pausable and runtime.pause.holds(job.system):
             shared_outcome = PAUSED
