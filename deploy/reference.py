@@ -18,6 +18,7 @@ from workers import exporter
 from workers.cli.main import kubetend
 from workers.systems import SYSTEMS
 
+_STEPS: dict[object, str] = {list: "[].", tuple: "[].", dict: ".NAME."}
 _SCOPES = {"served": "served namespaces", "cluster": "cluster", "home": "home namespace"}
 
 
@@ -115,9 +116,7 @@ def _fields(
         if inner is not field.annotation:
             yield f"`{path}`", _default(field), field.description or ""
         if inner:
-            step = {list: "[].", tuple: "[].", dict: ".NAME."}.get(
-                get_origin(field.annotation), "."
-            )
+            step = _STEPS.get(get_origin(field.annotation), ".")
             yield from _fields(inner, path + step, seen)
 
 
@@ -131,7 +130,7 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    value = None if field.default_factory else field.default
+    value: Any = None if field.default_factory else field.default
     if isinstance(value, SecretStr):
         value = value.get_secret_value()
     if value in (None, "", [], (), {}):
@@ -162,7 +161,10 @@ def _metrics() -> Iterator[str]:
     yield "Every leader shows the first two. Only the active one shows the rest."
     yield _table(
         ["Metric", "Type", "Labels", "Meaning"],
-        [(f"`{m.name}`", type(m).__name__.lower(), _code(m.labels), m.help) for m in metrics],
+        [
+            (f"`{m.exposed_name}`", type(m).__name__.lower(), _code(m.labels), m.help)
+            for m in metrics
+        ],
     )
 
 

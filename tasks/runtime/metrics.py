@@ -32,6 +32,10 @@ class Metric:
     help: str
     labels: tuple[str, ...] = ()
 
+    @property
+    def exposed_name(self) -> str:
+        return self.name
+
     def collect(self, runtime: Runtime) -> Family:
         raise NotImplementedError
 
@@ -48,6 +52,10 @@ class Metric:
 
 @dataclass(frozen=True)
 class Counter(Metric):
+    @property
+    def exposed_name(self) -> str:
+        return self.name.removesuffix("_total") + "_total"
+
     def collect(self, runtime: Runtime) -> Family:
         from prometheus_client.core import CounterMetricFamily
 

@@ -63,7 +63,7 @@ def test_every_system_is_scraped_even_without_kubernetes(make_fleet, sandbox, de
     text = Exporter(fleet.settings, "active").page()[1]
     assert samples(text)["kubetend_kubernetes_up",] == 0
     for metric in (metric for system in SYSTEMS for metric in system.metrics):
-        assert text.count(f"# TYPE {metric.name} ") == 1
+        assert text.count(f"# TYPE {metric.exposed_name} ") == 1
 
 
 def test_one_broken_metric_does_not_take_the_others(make_fleet, monkeypatch):
