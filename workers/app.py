@@ -18,10 +18,12 @@ from tasks.runtime.store import StoreError
 from workers import profile
 from workers.broker import make_celery, sender
 from workers.celery_tasks import register
+from workers.doorman import Doorman
 from workers.systems import enabled, read_settings
 
 settings = read_settings()
 app = make_celery(settings)
+app.steps["consumer"].add(Doorman)
 app.conf.beat_schedule = build_schedule(enabled(settings), settings)
 
 

@@ -24,16 +24,16 @@ def worker() -> None:
     """Run a worker. Start as many as you like; SIGTERM finishes the passes in hand."""
     from workers.app import app
 
-    app.worker_main(
-        [
-            "--quiet",
-            "worker",
-            "--pool=prefork",
-            f"--hostname={node_name('worker')}",
-            "--without-gossip",
-            "--without-mingle",
-        ]
+    # Not through `worker_main`, which exits 0 even after an unrecoverable error.
+    process = app.Worker(
+        hostname=node_name("worker"),
+        pool_cls="prefork",
+        quiet=True,
+        without_gossip=True,
+        without_mingle=True,
     )
+    process.start()
+    raise SystemExit(process.exitcode)
 
 
 @click.command()
