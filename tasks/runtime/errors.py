@@ -70,6 +70,10 @@ class Forbidden(ApiError):
     """RBAC, a quota or an admission rule said no."""
 
 
+class Denied(Forbidden):
+    """RBAC said no. So does an API server that has only just started, for a moment."""
+
+
 class Invalid(ApiError):
     """The request fails validation."""
 

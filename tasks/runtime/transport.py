@@ -44,6 +44,7 @@ def api_error(action: str, code: int, status: Object, retry_after: str = "") -> 
     elif code == 409 and status.get("reason") == "AlreadyExists":
         kind = errors.AlreadyExists
     elif code == 403 and " cannot " in detail:
+        kind = errors.Denied
         advice = " Grant that permission; `kubetend doctor` lists all that are missing."
     causes = [cause.get("reason", "") for cause in dig(status, "details", "causes") or []]
     error = kind(f"Cannot {action}: {detail.rstrip('.')}.{advice}", detail, causes)

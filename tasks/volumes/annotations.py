@@ -26,6 +26,7 @@ OPTIONS = (ALLOW_OWNED, ALLOW_RESTART, EVICT_LEADERS)
 # Written by us.
 JOB = "kubetend.io/volumes-job"
 IN_PROGRESS = "kubetend.io/volumes-in-progress"  # a label, so that jobs can be counted
+NUDGED_AT = "kubetend.io/nudged-at"
 MODIFIED_AT = "kubetend.io/modified-at"  # on a claim
 MODIFIED_UNDER = "kubetend.io/modified-under"  # on a claim: the UID of its pod at that time
 
@@ -95,7 +96,7 @@ class JobState:
         """The merge patch for `metadata` that records this state."""
         stored = {"v": FORMAT, "uid": uid_of(stateful_set), **asdict(self)}
         return {
-            "annotations": {JOB: orjson.dumps(stored).decode()},
+            "annotations": {JOB: orjson.dumps(stored).decode(), NUDGED_AT: None},
             "labels": {IN_PROGRESS: "true" if self.phase == "running" else None},
         }
 

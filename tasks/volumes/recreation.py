@@ -6,11 +6,13 @@ Any worker may take up the job after any of these steps, and one that was paused
 at any later time. So each step is chosen from live reads, and each write is guarded or harmless.
 """
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from tasks.runtime import events
+from tasks.runtime.clock import format_time, parse_time
 from tasks.runtime.errors import AlreadyExists, Conflict, Refused
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
@@ -26,7 +28,7 @@ from tasks.runtime.objects import (
 )
 from tasks.runtime.outcome import Outcome, done, wait
 from tasks.volumes import records, succession
-from tasks.volumes.annotations import JobState, job_of
+from tasks.volumes.annotations import NUDGED_AT, JobState, job_of
 from tasks.volumes.claims import requested_bytes
 from tasks.volumes.preflight import check_successor, find_owner
 from tasks.volumes.records import Record
@@ -36,16 +38,16 @@ from tasks.volumes.survey import dependents_of, selected, take_survey
 
 _SOON = 0.1  # the set is away, so lost pods are not being replaced
 _UNHURRIED = 2.0
+_NUDGE_EVERY = 10.0
 
 
 def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
     stateful_set = survey.stateful_set
     revisions = selected(kube, REVISIONS, stateful_set)
-    if reason := (
-        succession.rollout_pending(survey)
-        or succession.scaling_pending(survey)
-        or succession.adoption_pending(survey, revisions)
-    ):
+    reason = succession.rollout_pending(survey) or succession.scaling_pending(survey)
+    if not reason and (reason := succession.adoption_pending(survey, revisions)):
+        _nudge(kube, stateful_set)
+    if reason:
         return wait(_UNHURRIED, f"the claims are done; recreation waits because {reason}")
     check_successor(kube, stateful_set, plan.templates)
     dependents = [*survey.pods.values(), *revisions]
@@ -81,6 +83,7 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Record]) -> Outcome 
         job = _job_for(kube, live, newest)
         live = kube.patch(STATEFUL_SETS, live, {"metadata": job.metadata(live)})
     if reason := _adoption_pending(kube, live):
+        _nudge(kube, live)
         return wait(_SOON * 3, f"recreated; {reason}")
     records.discard(kube, [*found[:-1], newest])
     return wait(0, "recreated")
@@ -174,3 +177,14 @@ def _withdraw_late_create(kube: Kube, live: Object) -> Outcome:
 
 def _adoption_pending(kube: Kube, live: Object) -> str:
     return succession.adoption_pending(take_survey(kube, live), selected(kube, REVISIONS, live))
+
+
+def _nudge(kube: Kube, live: Object) -> None:
+    """The controller watches neither revisions nor claims. If its cache of them lagged when it
+    last looked, it adopts them only at the next change to the set.
+    """
+    last = annotations_of(live).get(NUDGED_AT) or live["metadata"]["creationTimestamp"]
+    if (now := time.time()) - (parse_time(last) or 0) > _NUDGE_EVERY:
+        kube.patch(
+            STATEFUL_SETS, live, {"metadata": {"annotations": {NUDGED_AT: format_time(now)}}}
+        )

@@ -9,11 +9,13 @@ from tasks.runtime.objects import (
     CLAIMS,
     CONFIG_MAPS,
     PODS,
+    REVISIONS,
     STATEFUL_SETS,
     dig,
     owners_of,
     uid_of,
 )
+from tasks.volumes import recreation
 from tasks.volumes.annotations import ALLOW_OWNED
 from tasks.volumes.succession import RETENTION
 from tests.support.history import History
@@ -41,6 +43,16 @@ def test_1_back_to_back_jobs_never_orphan_a_set_that_is_still_adopting(database)
     db.assert_whole()
     assert db.capacities() == ["6Gi"] * 3
     assert sum(write.startswith("delete StatefulSet") for write in writes) >= 5
+
+
+def test_1_a_revision_that_the_controller_overlooked_gets_adopted(database, kube, monkeypatch):
+    monkeypatch.setattr(recreation, "_NUDGE_EVERY", 0.5)
+    db = database().create(replicas=1).annotate(GROW)
+    db.run_to("changing")
+    (revision,) = kube.list(REVISIONS, db.namespace)
+    kube.patch(REVISIONS, revision, {"metadata": {"ownerReferences": None}})
+    db.run()
+    db.assert_whole()
 
 
 def test_2_retention_delete_still_works_afterwards(database, kube):

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from tasks.runtime.errors import Denied
 from tasks.runtime.objects import CLAIMS, PODS, QUOTAS, Resource, annotations_of, dig, uid_of
+from tasks.runtime.transport import api_error
 from tasks.volumes.annotations import ALLOW_RESTART, MODIFIED_AT
 from tasks.volumes.tasks import RECONCILE, RESYNC
 from tests.support.history import History
@@ -236,6 +238,21 @@ def test_eviction_is_released_however_the_job_ends(database, attributes_class, e
     assert message in db.step().message, "it stays ended"
     assert (db.asked(), db.attributes()) == ([], [None, None])
     assert uid_of(db.live()) == uid_of(db.original)
+
+
+def test_the_denial_of_an_api_server_that_is_starting_does_not_stop_a_job(database):
+    db = database().create(replicas=1).annotate(GROW)
+    worker = db.worker()
+
+    def deny(_number, action):
+        if action.startswith("patch PersistentVolumeClaim"):
+            raise api_error(action, 403, {"message": 'User "fleet" cannot patch resource'})
+
+    intercept(worker.kube, before=deny)
+    with pytest.raises(Denied):
+        db.run(worker=worker)
+    db.run()
+    db.assert_whole()
 
 
 def test_a_pause_holds_a_job_but_never_a_recreation(database):
