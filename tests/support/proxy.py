@@ -1,6 +1,7 @@
 """A loopback proxy in front of the real API server, for the faults that it will not make itself."""
 
 import http.client
+import socket
 import ssl
 import threading
 from contextlib import suppress
@@ -17,6 +18,7 @@ class Proxy:
     def __init__(self, api, decide=lambda method, path: None):
         self.decide = decide
         self.requests = []
+        self._watching = set()
         proxy, tls = self, ssl.create_default_context(cafile=api.ca_file)
 
         class Handler(BaseHTTPRequestHandler):
@@ -27,11 +29,14 @@ class Proxy:
                 self.upstream = http.client.HTTPSConnection("127.0.0.1", api.port, context=tls)
                 with suppress(OSError, http.client.HTTPException):
                     super().handle()
+                proxy._watching.discard(self.connection)
                 self.upstream.close()
 
             def relay(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 proxy.requests.append((self.command, self.path))
+                if "watch=true" in self.path:
+                    proxy._watching.add(self.connection)
                 fault = proxy.decide(self.command, self.path)
                 if isinstance(fault, int):
                     return self.answer(fault, {"Retry-After": "1", "Content-Length": "0"})
@@ -65,6 +70,11 @@ class Proxy:
         self._server.socket.listen(128)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def cut_watches(self):
+        for connection in list(self._watching):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def close(self):
         self._server.shutdown()

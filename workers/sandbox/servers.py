@@ -33,9 +33,11 @@ CONTROLLERS = (
 class RedisServer:
     """It keeps nothing on disk, and has a password because other local users can reach it."""
 
-    def __init__(self, group: ProcessGroup, binaries: Path, config: Sequence[str] = ()) -> None:
+    def __init__(
+        self, group: ProcessGroup, binaries: Path, config: Sequence[str] = (), password: str = ""
+    ) -> None:
         self.port = free_port()
-        password = secrets.token_hex(12)
+        password = password or secrets.token_hex(12)
         self.url = f"redis://:{password}@127.0.0.1:{self.port}/0"
         self.client = Store(Settings(redis_url=SecretStr(self.url))).redis
         folder = group.folder / f"redis-{self.port}"
