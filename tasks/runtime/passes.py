@@ -1,11 +1,9 @@
 """Runs one message: claims its keys, gives each a pass, and reports how each ended."""
 
-import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -15,9 +13,10 @@ import structlog
 from tasks.runtime.claim import Claim, Lease, current_claim
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused
-from tasks.runtime.ledger import Ledger, Result
+from tasks.runtime.ledger import Result
 from tasks.runtime.metrics import Counter, Gauge, Histogram, Tally
 from tasks.runtime.outcome import Outcome, failed, refused, wait
+from tasks.runtime.renewal import renewer_for
 from tasks.runtime.retry import retry_after
 from tasks.runtime.store import StoreError
 from tasks.runtime.system import Job, Request
@@ -51,7 +50,7 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
     failures = runtime.ledger.claim(job, ticket)
     if not failures:
         return {}
-    with _renewing(runtime.ledger, job, ticket, lease):
+    with renewer_for(runtime.ledger).holding(job, ticket, lease):
         timed = _run_passes(runtime, job, failures, lease)
     results = {key: result for key, (result, _) in timed.items()}
     if not runtime.ledger.finish(job, ticket, results):
@@ -165,20 +164,3 @@ def _log(outcome: Outcome, *, quiet: bool) -> None:
         log.warning("refused", message=outcome.message)
     else:
         (log.debug if quiet else log.info)(outcome.verdict, message=outcome.message)
-
-
-@contextmanager
-def _renewing(ledger: Ledger, job: Job, ticket: str, lease: Lease) -> Iterator[None]:
-    finished = threading.Event()
-
-    def renew() -> None:
-        while not finished.wait(ledger.lease / 4):
-            asked = time.monotonic()
-            with suppress(StoreError):  # the lease then runs out by itself
-                lease.expires = asked + ledger.lease if ledger.renew(job, ticket) else 0.0
-
-    threading.Thread(target=renew, name="lease", daemon=True).start()
-    try:
-        yield
-    finally:
-        finished.set()
