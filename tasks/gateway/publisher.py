@@ -54,7 +54,7 @@ def publish(job: Job, runtime: Runtime, document: Document) -> Receipt:
     # Whatever the copies say: a write for the previous revision may be on its way.
     enqueue(stored.changed + stored.removed)
     handled = {*stored.changed, *stored.removed}
-    enqueue(list(_out_of_sync(snapshot, copies, document.verdicts.keys() - handled)))
+    enqueue(list(_out_of_sync(snapshot, document.verdicts.keys() - handled)))
     if document.complete:
         unnamed = set(copies.addresses()) - document.verdicts.keys() - handled
         leftovers = dict(_leftovers(document.controller, copies, unnamed, stored.head.at))
@@ -63,18 +63,15 @@ def publish(job: Job, runtime: Runtime, document: Document) -> Receipt:
     return Receipt(document, stored.repeated, queued, min(times, default=0))
 
 
-def _out_of_sync(snapshot: Snapshot, copies: Copies, addresses: set[str]) -> Iterator[str]:
+def _out_of_sync(snapshot: Snapshot, addresses: set[str]) -> Iterator[str]:
     """Also the stale and the missing, so that the publisher hears of them again."""
-    for chunk in chunks(addresses):
-        found = copies.get(chunk)
-        for where, intent in snapshot.intents(chunk).items():
-            copy = found.get(where)
-            if intent.verdict and (
-                copy is None
-                or rules.staleness(copy, intent.verdict)
-                or needs_pass(copy, intent, snapshot.controller)
-            ):
-                yield where
+    for where, intent, copy in snapshot.with_copies(addresses):
+        if intent.verdict and (
+            copy is None
+            or rules.staleness(copy, intent.verdict)
+            or needs_pass(copy, intent, snapshot.controller)
+        ):
+            yield where
 
 
 def _leftovers(

@@ -48,7 +48,7 @@ class Preloaded:
 
 
 def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
-    """Two round trips for a whole message."""
+    """One round trip for a whole message."""
     configured = runtime.settings.section(GatewaySettings).controllers
     addresses: dict[str, list[str]] = defaultdict(list)
     for key in keys:
@@ -57,11 +57,10 @@ def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
             addresses[controller].append(where)
     loaded = {}
     for controller, wanted in addresses.items():
-        copies = Copies(runtime.store).get(wanted)
         snapshot = Snapshot(runtime.store, controller)
         after_passes(snapshot.save_notes)
-        for where, intent in snapshot.intents(wanted).items():
-            loaded[key_for(where, controller)] = Preloaded(snapshot, intent, copies.get(where))
+        for where, intent, copy in snapshot.with_copies(wanted):
+            loaded[key_for(where, controller)] = Preloaded(snapshot, intent, copy)
     return loaded
 
 

@@ -38,8 +38,9 @@ _CHUNK = 1000
 
 # Both run for every write. To the client, one script costs much less than a pipeline.
 _READ = """
-local function fields(key) return redis.call('HMGET', key, unpack(ARGV)) end
-return {redis.call('GET', KEYS[1]), fields(KEYS[2]), fields(KEYS[3]), fields(KEYS[4])}
+local found = {redis.call('GET', KEYS[1])}
+for i = 2, #KEYS do found[i] = redis.call('HMGET', KEYS[i], unpack(ARGV)) end
+return found
 """
 _CONFIRM = """
 redis.call('HDEL', KEYS[3], ARGV[1])
@@ -140,18 +141,28 @@ class Snapshot:
         return dict(self._redis.hgetall(self._gateways))
 
     def intents(self, addresses: Iterable[str]) -> dict[str, Intent]:
-        intents, keys = {}, (self._head, self._verdicts, self._left, self._notes)
+        return {where: intent for where, intent, _ in self._read(addresses)}
+
+    def with_copies(self, addresses: Iterable[str]) -> Iterator[tuple[str, Intent, Object | None]]:
+        for where, intent, (copy,) in self._read(addresses, Copies(self._store).key):
+            yield where, intent, decode(copy)["object"] if copy else None
+
+    def _read(
+        self, addresses: Iterable[str], *hashes: str
+    ) -> Iterator[tuple[str, Intent, list[str | None]]]:
+        """Each address with its intent, and with its fields in those other hashes."""
+        keys = (self._head, self._verdicts, self._left, self._notes, *hashes)
         for chunk in chunks(addresses):
             text, *columns = self._redis.eval(_READ, len(keys), *keys, *chunk)
             head = _head(text) or Head(0, "", 0)
-            for where, record, left_uid, noted in zip(chunk, *columns, strict=True):
+            for where, record, left_uid, noted, *others in zip(chunk, *columns, strict=True):
                 note = Note(**decode(noted)) if noted else Note()
                 if record:
-                    intents[where] = Intent(**decode(record), note=note, head=text)
+                    intent = Intent(**decode(record), note=note, head=text)
                 else:
                     run, at = head.complete_run, head.complete_at
-                    intents[where] = Intent(None, run, at, left_uid or "", note, text)
-        return intents
+                    intent = Intent(None, run, at, left_uid or "", note, text)
+                yield where, intent, others
 
     def store(self, document: Document) -> Stored:
         """All of it or nothing. A publish that overlaps another starts again."""

@@ -27,7 +27,7 @@ from workers.cli import render
 from workers.cli.options import cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
 
-_POLL = 0.1
+_POLL, _POLL_OF_A_BACKLOG = 0.1, 0.5
 _POLLED_AT_ONCE = 200
 _RETRIES_AWAITED = 5.0  # seconds that a failed write gets to succeed before it is reported
 _SILENCE_AWAITED = 15.0  # seconds without progress, enough for another leader to take over
@@ -208,7 +208,7 @@ def _await_writes(shell: Shell, receipt: publisher.Receipt, timeout: float) -> d
     )
     with bar:
         while pending and (now := time.monotonic()) < deadline:
-            time.sleep(_POLL)
+            time.sleep(_POLL if len(pending) <= _POLLED_AT_ONCE else _POLL_OF_A_BACKLOG)
             answers = _poll(shell, list(pending), receipt.since)
             for key, outcome in answers.items():
                 outcomes[keys[key]] = outcome
