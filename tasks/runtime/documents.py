@@ -15,6 +15,7 @@ _MAX_DEPTH = 100
 _MAX_ALIAS_GROWTH = 100
 _ALWAYS_ALLOWED_NODES = 100_000
 _MAX_ALIASED_NODES = 10_000_000
+_STRAY_CHARACTER = " (indent with spaces, not tabs; leave out ``` lines; quote a leading @ or %)"
 
 # UTF-32 comes first, because its little-endian mark begins with that of UTF-16.
 _MARKS = (
@@ -107,7 +108,7 @@ def _describe(error: Exception) -> str:
     if isinstance(error, orjson.JSONDecodeError):
         return f", line {error.lineno}: not valid JSON: {error.msg}"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        hint = " (indent with spaces, not tabs)" if "any token" in str(error.problem) else ""
+        hint = _STRAY_CHARACTER if "any token" in str(error.problem) else ""
         return f", line {error.problem_mark.line + 1}: not valid YAML: {error.problem}{hint}"
     return f": not valid YAML: {str(error).splitlines()[0]}"
 

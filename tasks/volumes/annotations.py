@@ -21,7 +21,6 @@ PREFIXES = {"size": SIZE, "attributes_class": ATTRIBUTES_CLASS, "storage_class":
 ALLOW_OWNED = "kubetend.io/allow-owned"
 ALLOW_RESTART = "kubetend.io/allow-restart"
 EVICT_LEADERS = "kubetend.io/evict-leaders"
-OPTIONS = (ALLOW_OWNED, ALLOW_RESTART, EVICT_LEADERS)
 
 # Written by us.
 JOB = "kubetend.io/volumes-job"

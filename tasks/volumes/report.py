@@ -1,7 +1,7 @@
 """Where a StatefulSet's volumes stand, as `plan`, `modify` and `status` show it."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tasks.runtime.errors import Refused
 from tasks.runtime.kube import Kube
@@ -42,6 +42,8 @@ def report_on(kube: Kube, mode: PlainMode, *, dry_runs: bool = False) -> Report:
         plan = plan_for(mode, survey) if request else plan
         if ended:
             state, message = str(ended.phase), ended.message
+        elif not (request or job):
+            state, message = "done", "Nothing is requested."
         elif job and job.phase == "running":
             state, message = "running", ""
         elif plan.finished and not any(_class_pending(mode, c) for c in plan.changes):
@@ -57,9 +59,7 @@ def report_on(kube: Kube, mode: PlainMode, *, dry_runs: bool = False) -> Report:
 
 def describe_plan(mode: PlainMode, plan: Plan, heading: Report) -> Report:
     claims = [_row(mode, step, change) for step in plan.steps for change in step.changes]
-    return Report(
-        heading.namespace, heading.name, heading.state, heading.message, claims, list(plan.edits)
-    )
+    return replace(heading, claims=claims, edits=list(plan.edits))
 
 
 def _class_pending(mode: PlainMode, change: ClaimChange) -> bool:

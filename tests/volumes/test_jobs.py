@@ -172,7 +172,8 @@ def test_the_cap_is_counted_in_the_cluster(database):
     # Another Redis prefix, as after a flush.
     second = database("second", max_in_progress=1).create(replicas=1).annotate(GROW)
     assert first.step().message == "started"
-    assert "1 job in progress" in second.step().message
+    assert "1 job in progress" in second.fleet.run(RECONCILE, str(second.key)).message
+    assert "pending. Last pass: queued" in second.command("status").stdout
     first.run()
     second.run()
     second.assert_whole()

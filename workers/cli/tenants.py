@@ -1,14 +1,11 @@
 """`tenants`: patrol, inspect and offboard tenant clusters."""
 
 import sys
-import time
 import uuid
 from collections.abc import Sequence
 
 import click
-import orjson
 
-from tasks.runtime.clock import format_duration, parse_time
 from tasks.runtime.errors import BadInput, KubetendError, Refused
 from tasks.runtime.leases import Roster, active_leader
 from tasks.runtime.objects import Object
@@ -20,13 +17,13 @@ from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
 from tasks.tenants.records import Records
-from tasks.tenants.survey import DOWNWARD_KINDS, DRIFT_KINDS, KINDS, UPWARD_KINDS
+from tasks.tenants.survey import DOWNWARD_KINDS, KINDS, UPWARD_KINDS
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
+from workers.cli.tenants_text import print_patrol, print_status
 
-_NO_TENANTS = "No tenants. List them in `tenants.clusters`, or set `tenants.virtual_clusters`."
 _MOST_LISTED = 20
 _ROSTER_TIMEOUT = 60.0
 
@@ -73,7 +70,7 @@ def patrol(
     chosen = tuple(dict.fromkeys(map(names.checked_tenant, chosen)))
     if dry_run:
         report = reports.dry_run(shell.runtime, chosen)
-        shell.show(report, lambda: _print_patrol(report))
+        shell.show(report, lambda: print_patrol(report))
         bad_kinds = [kind for kind in KINDS if kind != "backend"]
         sys.exit(1 if report["departed"] or _has_trouble(report, bad_kinds) else 0)
 
@@ -87,7 +84,7 @@ def patrol(
         render.note("Asked for a patrol. `kubetend tenants status` shows the result.")
         return
     report = _await_patrol(shell, chosen, since, timeout)
-    shell.show(report, lambda: _print_patrol(report))
+    shell.show(report, lambda: print_patrol(report))
     failures = _await_repairs(shell, report, since, timeout)
     for key, outcome in failures.items():
         render.note(f"{key} is not repaired: {outcome.message}", fg="red")
@@ -114,7 +111,7 @@ def status(shell: Shell) -> None:
         "tenants": [reports.entry(name, records.result(name)) for name in sorted(known)],
         "departed": reports.departed(runtime, known),
     }
-    shell.show(report, lambda: _print_status(report))
+    shell.show(report, lambda: print_status(report))
     sys.exit(1 if report["departed"] or _has_trouble(report, []) else 0)
 
 
@@ -252,80 +249,3 @@ def _has_trouble(report: Object, kinds: Sequence[str]) -> bool:
         tenant["error"] or any((tenant["counts"] or {}).get(kind) for kind in kinds)
         for tenant in report["tenants"]
     )
-
-
-def _print_patrol(report: Object) -> None:
-    for tenant in report["tenants"]:
-        counts = tenant["counts"]
-        if tenant["health"] in ("healthy", "capped"):
-            parts = [plural(counts["ingresses"], "Ingress", "Ingresses")]
-            parts += [f"{counts[kind]:,} {kind}" for kind in KINDS if counts[kind]] or ["in step"]
-            parts += [f"{tenant[what]:,} {what}" for what in ("queued", "deleted") if tenant[what]]
-            render.line(f"{tenant['name']}: {', '.join(parts)}", bold=True)
-            for finding in tenant["findings"]:
-                _print_finding(finding)
-            if hidden := sum(counts[kind] for kind in KINDS) - len(tenant["findings"]):
-                render.line(f"  ... and {hidden:,} more; --dry-run lists them all.")
-        if tenant["error"]:
-            render.line(tenant["error"], fg="red")
-    _print_ending(report)
-
-
-def _print_finding(finding: Object) -> None:
-    theirs = " (VirtualCluster's copy; never changed)" if finding["managedBy"] != "kubetend" else ""
-    where = f"{finding['namespace']}/{finding['name']}"
-    render.line(f"  {where}: {finding['kind']}: {finding['message']}{theirs}")
-    for field in finding["fields"]:
-        actual, wanted = (
-            "absent" if field[side] is None else orjson.dumps(field[side]).decode()
-            for side in ("actual", "wanted")
-        )
-        render.line(f"    {field['path']}: {actual} -> {wanted}")
-
-
-def _print_status(report: Object) -> None:
-    if report["tenants"]:
-        render.table(
-            [
-                "tenant",
-                "health",
-                "ingresses",
-                "copies",
-                "drift",
-                "refused",
-                "no-backend",
-                "last-success",
-            ],
-            map(_status_row, report["tenants"]),
-        )
-    for tenant in report["tenants"]:
-        if tenant["error"]:
-            render.line()
-            render.line(tenant["error"], fg="red")
-    _print_ending(report)
-
-
-def _status_row(tenant: Object) -> Sequence[object]:
-    if not (counts := tenant["counts"]):
-        return [tenant["name"], tenant["health"], *[None] * 5, "never"]
-    age = time.time() - (parse_time(tenant["lastSuccess"]) or 0)
-    return [
-        tenant["name"],
-        tenant["health"],
-        counts["ingresses"],
-        counts["copies"],
-        sum(counts[kind] for kind in DRIFT_KINDS),
-        counts["refused"],
-        counts["backend"],
-        f"{format_duration(age)} ago",
-    ]
-
-
-def _print_ending(report: Object) -> None:
-    if not report["tenants"]:
-        render.note(_NO_TENANTS)
-    for gone in report["departed"]:
-        render.line(
-            f"{gone['name']} has departed and left {plural(gone['copies'], 'copy', 'copies')}. "
-            f"To delete what it left, run `kubetend tenants offboard {gone['name']}`."
-        )

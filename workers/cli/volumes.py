@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
@@ -10,12 +10,14 @@ import click
 from tasks.runtime.errors import BadInput, Conflict, NotServed, Refused
 from tasks.runtime.objects import REVISIONS, STATEFUL_SETS, annotations_of, name_of, namespace_of
 from tasks.runtime.retry import read_modify_write
+from tasks.runtime.store import StoreError
 from tasks.volumes import annotations, records
 from tasks.volumes.annotations import Want
 from tasks.volumes.keys import STATEFUL_SET, TIDB_CLUSTER, Key
 from tasks.volumes.report import Report
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.target import Proposal, Target
+from tasks.volumes.tasks import RECONCILE
 from tasks.volumes.tidb import layout
 from tasks.volumes.tidb.target import TidbTarget
 from workers.cli import render
@@ -143,7 +145,8 @@ def modify(
 def status(shell: Shell, name: str | None) -> None:
     """Show requests and their progress, read from the cluster. Exits 1 if one cannot go on."""
     targets = [_target(shell, name)] if name else [_open(shell, key) for key in _requested(shell)]
-    reports = [report for target in targets for report in target.observe(dry_runs=True)]
+    observed = (report for target in targets for report in target.observe(dry_runs=True))
+    reports = [_with_last_pass(shell, report) for report in observed]
 
     def for_people() -> None:
         _print_claims(reports)
@@ -181,6 +184,17 @@ def _target(shell: Shell, text: str) -> Target:
 def _open(shell: Shell, key: Key) -> Target:
     kind = Target if key.kind == STATEFUL_SET else TidbTarget
     return kind(shell.runtime.kube, shell.settings.section(VolumesSettings), key)
+
+
+def _with_last_pass(shell: Shell, report: Report) -> Report:
+    """Only the fleet knows what a job is waiting for. Without it, the cluster's story stands."""
+    if report.state in ("pending", "running", "recreating"):
+        key = str(Key(STATEFUL_SET, report.namespace, report.name))
+        with suppress(StoreError):
+            last = shell.runtime.ledger.answers(RECONCILE, [key], since=0).get(key)
+            if last and last.message:
+                return replace(report, message=f"Last pass: {last.message}")
+    return report
 
 
 def _requested(shell: Shell) -> list[Key]:
