@@ -16,9 +16,10 @@ from tasks.runtime.leases import Member, Roster
 from tasks.runtime.logs import configure_logging
 from tasks.runtime.store import StoreError
 from workers import profile
-from workers.broker import make_celery, sender
+from workers.broker import make_celery
 from workers.celery_tasks import register
 from workers.doorman import Doorman
+from workers.sender import Sender
 from workers.systems import enabled, read_settings
 
 settings = read_settings()
@@ -29,7 +30,7 @@ app.conf.beat_schedule = build_schedule(enabled(settings), settings)
 
 @cache
 def runtime() -> Runtime:
-    return Runtime(settings, sender(app))
+    return Runtime(settings, Sender(app))
 
 
 # A connection that crosses a fork is corrupted by its two users.

@@ -1,19 +1,13 @@
-"""Celery's configuration, and how the ledger's messages are published."""
+"""Celery's configuration."""
 
 import ssl
-from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-import structlog
 from celery import Celery
-from kombu.exceptions import KombuError
 
-from tasks.runtime.ledger import Send
 from tasks.runtime.settings import Settings
-from tasks.runtime.store import FORMAT, QUEUE, TIMEOUT, Address, Store, StoreError
-
-log = structlog.get_logger()
+from tasks.runtime.store import QUEUE, TIMEOUT, Address, Store
 
 
 def make_celery(settings: Settings) -> Celery:
@@ -68,23 +62,6 @@ def make_celery(settings: Settings) -> Celery:
         worker_proc_alive_timeout=30,
     )
     return app
-
-
-def sender(app: Celery) -> Send:
-    def send(task: str, ticket: str, keys: Sequence[str]) -> None:
-        try:
-            app.send_task(
-                task,
-                args=keys,
-                kwargs={"v": FORMAT},  # marks it as the ledger's; its id is the ticket
-                task_id=ticket,
-                ignore_result=True,
-                add_to_parent=False,
-            )
-        except (KombuError, StoreError, OSError) as error:
-            log.warning("message not sent; the ledger will repeat it", task=task, error=error)
-
-    return send
 
 
 def _login(address: Address) -> str:

@@ -23,17 +23,9 @@ from workers.systems import enabled
 def worker() -> None:
     """Run a worker. Start as many as you like; SIGTERM finishes the passes in hand."""
     from workers.app import app
+    from workers.worker import run_worker
 
-    # Not through `worker_main`, which exits 0 even after an unrecoverable error.
-    process = app.Worker(
-        hostname=node_name("worker"),
-        pool_cls="prefork",
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-    )
-    process.start()
-    raise SystemExit(process.exitcode)
+    raise SystemExit(run_worker(app))
 
 
 @click.command()
