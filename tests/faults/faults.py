@@ -5,7 +5,9 @@ import json
 import signal
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -13,12 +15,19 @@ from tasks.runtime.leases import active_leader
 from tasks.runtime.store import StoreError
 from tests.support.waiting import eventually
 
-FAULTS = {}  # name -> (function, what it needs to itself, weight)
+FAULTS = {}
 
 
-def fault(needs, weight=2):
+class Fault(NamedTuple):
+    inject: Callable
+    victim: str  # no two faults have one victim at once
+    weight: float
+    respite: float  # seconds in which that victim is then left alone
+
+
+def fault(victim, weight=2, respite=0):
     def register(function):
-        FAULTS[function.__name__.replace("_", " ")] = (function, needs, weight)
+        FAULTS[function.__name__.replace("_", " ")] = Fault(function, victim, weight, respite)
         return function
 
     return register
@@ -36,14 +45,15 @@ def _active(world):
     return world.leaders[0]
 
 
+def _family(world, random):
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(random.choice(world.workers).pid)
+        return [parent, *parent.children()]
+    return []
+
+
 def _children(world, random):
-    return psutil.Process(random.choice(world.workers).pid).children()
-
-
-def _restart(process):
-    process.check()  # one that had ended by itself is a finding
-    process.kill()
-    process.start()
+    return _family(world, random)[1:]
 
 
 def _freeze(processes, random):
@@ -55,10 +65,9 @@ def _freeze(processes, random):
             _stall(random)
 
 
-@fault("workers")
+@fault("workers", respite=2)
 def kill_worker(world, random):
-    _restart(random.choice(world.workers))
-    time.sleep(2)
+    world.restart(random.choice(world.workers))
 
 
 @fault("workers", 3)
@@ -70,8 +79,7 @@ def kill_child(world, random):
 
 @fault("workers", 1)
 def stop_worker(world, random):
-    parent = psutil.Process(random.choice(world.workers).pid)
-    _freeze([parent, *parent.children()], random)
+    _freeze(_family(world, random), random)
 
 
 @fault("children")
@@ -79,10 +87,9 @@ def stop_child(world, random):
     _freeze(_children(world, random), random)
 
 
-@fault("leaders", 1)
+@fault("leaders", 1, respite=6)
 def kill_leader(world, _random):
-    _restart(_active(world))
-    time.sleep(6)
+    world.restart(_active(world))
 
 
 @fault("leaders", 1)
@@ -97,7 +104,7 @@ def restart_redis(world, random):
     with suppress(StoreError):
         server.client.save()
     time.sleep(random.uniform(0, 3))
-    _restart(server.process)
+    world.restart(server.process)
     server.wait()
 
 
@@ -131,7 +138,7 @@ def sentinel_failover(world, _random):
 
 @fault("api", 0.3)
 def restart_api_server(world, _random):
-    _restart(world.sandbox.api.process)
+    world.restart(world.sandbox.api.process)
     world.sandbox.api.wait()
 
 

@@ -45,13 +45,14 @@ class Run(ExitStack):
     def storm(self, count):
         """Every kind of fault once, then more by weight, several at a time."""
         names = self.random.sample(list(FAULTS), len(FAULTS))
-        names += self.random.choices(list(FAULTS), [f[2] for f in FAULTS.values()], k=count)
+        names += self.random.choices(list(FAULTS), [f.weight for f in FAULTS.values()], k=count)
         locks, slots = defaultdict(threading.Lock), threading.Semaphore(MOST_AT_ONCE)
         self.busy.set()
 
         def inject(name, chance, lock):
             try:
                 self._inject(name, chance)
+                time.sleep(FAULTS[name].respite)
             finally:
                 lock.release()
                 slots.release()
@@ -63,10 +64,10 @@ class Run(ExitStack):
                 time.sleep(self.random.uniform(0.1, 0.8))
                 # The next fault whose victim is not already suffering one.
                 name = eventually(
-                    lambda: next((n for n in pending if not locks[FAULTS[n][1]].locked()), None)
+                    lambda: next((n for n in pending if not locks[FAULTS[n].victim].locked()), None)
                 )
                 pending.remove(name)
-                (lock := locks[FAULTS[name][1]]).acquire()
+                (lock := locks[FAULTS[name].victim]).acquire()
                 started.append(pool.submit(inject, name, random.Random(self.random.random()), lock))
         for future in started:
             future.result()
@@ -129,7 +130,7 @@ class Run(ExitStack):
         return list(filter(audit.by_fleet, self.world.audit.writes()))
 
     def _inject(self, name, chance):
-        FAULTS[name][0](self.world, chance)
+        FAULTS[name].inject(self.world, chance)
         self.injected[name] += 1
 
     def _unfinished(self):
@@ -137,8 +138,7 @@ class Run(ExitStack):
         return [entry for job in JOBS.values() for entry in ledger.entries(job)]
 
     def _lagging(self):
-        for process in [*self.world.leaders, *self.world.workers, self.world.sandbox.controllers]:
-            process.check()
+        self.world.check()
         for user in self._users:
             assert not user.done(), user.exception()
         try:
@@ -180,14 +180,16 @@ def run_seed(seed, faults, soak, logs):
             for number, process in enumerate(processes if logs else []):
                 (logs / f"{seed}-{process.name}-{number}.log").write_text(process.output())
         counts = {"faults": run.injected.total(), "volume_jobs": run.volumes.jobs}
+        counts["worker_crashes"] = world.crashes
+        result["recovery_s"] = {name: round(seconds, 1) for name, seconds in recoveries.items()}
         click.echo(json.dumps({**result, **counts, "writes": len(run.fleet_writes())}))
         return run.injected, recoveries
 
 
 @click.command()
-@click.option("--seed", "seeds", type=int, multiple=True, default=[1, 2, 3], show_default=True)
-@click.option("--faults", default=160, show_default=True, help="Overlapping faults per seed.")
-@click.option("--soak", default=45, show_default=True, help="Seconds of load with no fault.")
+@click.option("--seed", "seeds", type=int, multiple=True, default=[1, 2, 3, 4], show_default=True)
+@click.option("--faults", default=130, show_default=True, help="Overlapping faults per seed.")
+@click.option("--soak", default=30, show_default=True, help="Seconds of load with no fault.")
 @click.option("--logs", type=click.Path(exists=True, path_type=Path), help="A folder for logs.")
 def main(seeds, faults, soak, logs):
     """Run all five systems under load and faults, on servers that this starts on loopback."""

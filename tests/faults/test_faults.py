@@ -19,7 +19,6 @@ def test_nothing_is_lost_under_faults_and_a_removed_precondition_is_caught(sandb
 
         world.fleet.env["PYTHONPATH"] = str(Path(__file__).parent / "sabotage")
         for worker in world.workers:
-            worker.kill()
-            worker.start()
+            world.restart(worker)
         run.busy.set()
         assert "changed another controller's entry" in eventually(run.violations, 150, 1)[0]

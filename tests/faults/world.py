@@ -1,6 +1,7 @@
 """Two leaders and three workers, with Redis under Sentinel and the API server behind a proxy."""
 
 import json
+import threading
 from contextlib import ExitStack
 
 import psutil
@@ -18,6 +19,7 @@ NAMESPACE = "load"
 CONTROLLER = "example.com/edge"
 TENANT = "acme"
 FLEET_USER = "fleet"
+POOL_FAILURES = ("celery/concurrency/asynpool.py", "Could not start worker processes")
 
 
 class World(ExitStack):
@@ -65,6 +67,27 @@ class World(ExitStack):
         self.leaders = self.fleet.processes.named("leader")
         self.workers = self.fleet.processes.named("worker")
 
+        self.crashes = 0
+        self._restarting = threading.Lock()
+        closed = threading.Event()
+        supervisor = threading.Thread(target=self._supervise, args=(closed,))
+        supervisor.start()
+        self.callback(supervisor.join)
+        self.callback(closed.set)
+
+    def _supervise(self, closed):
+        while not closed.wait(0.5):
+            with self._restarting:
+                self._revive_workers()
+
+    def _revive_workers(self):
+        """As a kubelet would, but only for a worker whose pool broke over a killed child."""
+        for worker in (worker for worker in self.workers if not worker.running):
+            last = worker.output().splitlines()[-1]
+            if "Unrecoverable" in last and any(text in last for text in POOL_FAILURES):
+                self.crashes += 1
+                worker.start()
+
     def _token(self):
         """A user of its own, so that the audit log tells the fleet's writes from the load's."""
         kubectl = self.sandbox.kubectl
@@ -90,6 +113,19 @@ class World(ExitStack):
         )
         self.group.spawn("sentinel", [binaries / "redis-server", config, "--sentinel"])
         return f"sentinel://:{password}@127.0.0.1:{port}/main"
+
+    def restart(self, process):
+        with self._restarting:
+            self._revive_workers()
+            process.check()  # one that had ended by itself is a finding
+            process.kill()
+            process.start()
+
+    def check(self):
+        with self._restarting:
+            self._revive_workers()
+            for process in [*self.leaders, *self.workers, self.sandbox.controllers]:
+                process.check()
 
     def primary(self):
         return self.redis_servers[self.store.redis.connection_pool.get_master_address()[1]]
