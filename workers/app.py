@@ -1,5 +1,6 @@
 """The Celery app, as in `celery -A workers.app worker`."""
 
+import gc
 import os
 import warnings
 from contextlib import suppress
@@ -66,6 +67,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     signals.worker_shutdown.connect(leave, weak=False)
     if port := settings.monitoring.worker_port:
         _serve_probes(port, member.slots)
+    gc.freeze()  # or each child's collector would copy every page that it shares
 
 
 def _hide_passwords_in_stats() -> None:

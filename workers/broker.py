@@ -57,6 +57,7 @@ def make_celery(settings: Settings) -> Celery:
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,  # a busy worker leaves messages to idle ones
         worker_send_task_events=True,
+        worker_consumer="workers.consumer:BatchingConsumer",
         worker_redirect_stdouts=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_proc_alive_timeout=30,
