@@ -17,7 +17,7 @@ import orjson
 
 from benchmarks.speed import statuses
 from benchmarks.speed.witness import CpuMeter, Witness, wait_until_idle
-from tasks.gateway.snapshot import Copies
+from tasks.gateway.copies import Copies
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import NAMESPACES, Object, Resource
 from workers.fleet import KUBETEND, LocalFleet

@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import CLASSES, Kind, address, address_of, key_for
 from tasks.gateway.planner import needs_pass
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Copies, Snapshot
+from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, Forbidden, NotServed
 from tasks.runtime.objects import SERVICES, Object, dig, name_of, namespace_of

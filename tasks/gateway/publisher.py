@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tasks.gateway import rules
+from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import key_for, kind_at
 from tasks.gateway.planner import needs_pass
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Copies, Snapshot, chunks
+from tasks.gateway.snapshot import Snapshot
+from tasks.runtime.batches import batches
 from tasks.runtime.clock import parse_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import Object, uid_of
@@ -77,8 +79,8 @@ def _out_of_sync(snapshot: Snapshot, addresses: set[str]) -> Iterator[str]:
 def _leftovers(
     controller: str, copies: Copies, addresses: set[str], stored_at: float
 ) -> Iterator[tuple[str, str]]:
-    for chunk in chunks(addresses):
-        for where, copy in copies.get(chunk).items():
+    for batch in batches(addresses):
+        for where, copy in copies.get(batch).items():
             if rules.has_entries(kind_at(where), copy, controller):
                 created = parse_time(copy["metadata"].get("creationTimestamp"))
                 if created is not None and created <= stored_at:

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 import orjson
 
 from tasks.gateway import rules
+from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import KINDS, Target, key_for
 from tasks.gateway.planner import Decision, Planner
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Copies, Intent, Note, Snapshot
+from tasks.gateway.snapshot import Intent, Note, Snapshot
 from tasks.runtime import events
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused

@@ -1,4 +1,4 @@
-"""What the gateway system keeps in Redis. No key expires, and none outgrows the objects it names.
+"""The published statuses, in Redis. No key expires, and none outgrows the objects it names.
 
 Under `<prefix>:gateway:`, where objects are named by their address:
 
@@ -11,30 +11,27 @@ Those four are the snapshot, and change together. Losing it means "unknown": not
 removed until the next publish.
 
     notes:<controller>     hash, object -> Note. Losing it leaves a retired condition in place.
-    copies                 hash, object -> the watch's copy. Losing it costs one GET per write.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 from tasks.gateway import rules
+from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, Kind, address, kind_at
+from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, uid_of
-from tasks.runtime.store import Store, decode, encode
+from tasks.runtime.store import Store, decode, encode, set_all
 
 if TYPE_CHECKING:
     from tasks.gateway.document import Document
-
-T = TypeVar("T")
-
-_CHUNK = 1000
 
 # Both run for every write. To the client, one script costs much less than a pipeline.
 _READ = """
@@ -152,10 +149,10 @@ class Snapshot:
     ) -> Iterator[tuple[str, Intent, list[str | None]]]:
         """Each address with its intent, and with its fields in those other hashes."""
         keys = (self._head, self._verdicts, self._left, self._notes, *hashes)
-        for chunk in chunks(addresses):
-            text, *columns = self._redis.eval(_READ, len(keys), *keys, *chunk)
+        for batch in batches(addresses):
+            text, *columns = self._redis.eval(_READ, len(keys), *keys, *batch)
             head = _head(text) or Head(0, "", 0)
-            for where, record, left_uid, noted, *others in zip(chunk, *columns, strict=True):
+            for where, record, left_uid, noted, *others in zip(batch, *columns, strict=True):
                 note = Note(**decode(noted)) if noted else Note()
                 if record:
                     intent = Intent(**decode(record), note=note, head=text)
@@ -178,8 +175,8 @@ class Snapshot:
         head = Head.after(before, document, seconds + microseconds / 1e6, run)
         old = {
             where: decode(text)
-            for chunk in chunks(self.addresses() if document.complete else verdicts)
-            for where, text in zip(chunk, pipeline.hmget(self._verdicts, chunk), strict=True)
+            for batch in batches(self.addresses() if document.complete else verdicts)
+            for where, text in zip(batch, pipeline.hmget(self._verdicts, batch), strict=True)
             if text
         }
         if not document.complete and self.size() + len(verdicts) - len(old) > MOST_OBJECTS:
@@ -194,19 +191,19 @@ class Snapshot:
 
         pipeline.multi()
         pipeline.set(self._head, encode(vars(head)))
-        _set_all(pipeline, self._verdicts, ((w, encode(r)) for w, r in records if r != old.get(w)))
-        for chunk in chunks(removed):
-            pipeline.hdel(self._verdicts, *chunk)
-            pipeline.hdel(self._gateways, *chunk)
+        set_all(pipeline, self._verdicts, ((w, encode(r)) for w, r in records if r != old.get(w)))
+        for batch in batches(removed):
+            pipeline.hdel(self._verdicts, *batch)
+            pipeline.hdel(self._gateways, *batch)
         gateways = (where for where in changed if kind_at(where) is GATEWAYS)
-        _set_all(pipeline, self._gateways, ((w, _service_of(verdicts[w])) for w in gateways))
+        set_all(pipeline, self._gateways, ((w, _service_of(verdicts[w])) for w in gateways))
         if document.complete and not repeated:
             pipeline.unlink(self._left)
-        _set_all(pipeline, self._left, ((w, old[w]["verdict"]["uid"]) for w in removed))
+        set_all(pipeline, self._left, ((w, old[w]["verdict"]["uid"]) for w in removed))
         return Stored(head, repeated, changed, removed)
 
     def add_left(self, uids: Mapping[str, str]) -> None:
-        _set_all(self._redis, self._left, uids.items())
+        set_all(self._redis, self._left, uids.items())
 
     def confirm(self, where: str, intent: Intent) -> tuple[bool, bool]:
         """Just before a write: whether a leader is active, and whether the intent still stands.
@@ -225,7 +222,7 @@ class Snapshot:
         return bool(leader), stands and newest.run == intent.run
 
     def notes(self) -> dict[str, Note]:
-        found = self._redis.hscan_iter(self._notes, count=_CHUNK)
+        found = self._redis.hscan_iter(self._notes, count=REDIS_BATCH)
         return {where: Note(**decode(text)) for where, text in found}
 
     def hold_note(self, where: str, note: Note) -> None:
@@ -234,7 +231,7 @@ class Snapshot:
 
     def save_notes(self) -> None:
         with self._taking_notes() as notes:
-            _set_all(self._redis, self._notes, notes)
+            set_all(self._redis, self._notes, notes)
 
     @contextmanager
     def _taking_notes(self) -> Iterator[list[tuple[str, str]]]:
@@ -249,67 +246,20 @@ class Snapshot:
             raise
 
     def drop_notes(self, addresses: Iterable[str]) -> None:
-        for chunk in chunks(addresses):
-            self._redis.hdel(self._notes, *chunk)
+        for batch in batches(addresses):
+            self._redis.hdel(self._notes, *batch)
 
     def without_notes(self, addresses: Iterable[str]) -> list[str]:
         return [
             where
-            for chunk in chunks(addresses)
-            for where, text in zip(chunk, self._redis.hmget(self._notes, chunk), strict=True)
+            for batch in batches(addresses)
+            for where, text in zip(batch, self._redis.hmget(self._notes, batch), strict=True)
             if not text
         ]
 
 
-class Copies:
-    """The watch's copies. A write may start from one, since it carries the resourceVersion."""
-
-    def __init__(self, store: Store) -> None:
-        self._redis = store.redis
-        self.key = store.key("gateway", "copies")
-
-    def addresses(self) -> list[str]:
-        return list(self._redis.hkeys(self.key))
-
-    def get(self, addresses: Iterable[str]) -> dict[str, Object]:
-        return {
-            where: decode(text)["object"]
-            for chunk in chunks(addresses)
-            for where, text in zip(chunk, self._redis.hmget(self.key, chunk), strict=True)
-            if text
-        }
-
-    def put(self, objects: Mapping[str, Object]) -> None:
-        _set_all(self._redis, self.key, ((where, _copy(obj)) for where, obj in objects.items()))
-
-    def offer(self, where: str, obj: Object) -> None:
-        """Fill a gap, but never replace what the watch has seen."""
-        self._redis.hsetnx(self.key, where, _copy(obj))
-
-    def drop(self, addresses: Iterable[str]) -> None:
-        for chunk in chunks(addresses):
-            self._redis.hdel(self.key, *chunk)
-
-
-def chunks(items: Iterable[T]) -> Iterator[Sequence[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, _CHUNK)):
-        yield chunk
-
-
-def _set_all(redis: Any, key: str, pairs: Iterable[tuple[str, str]]) -> None:
-    for chunk in chunks(pairs):
-        redis.hset(key, mapping=dict(chunk))
-
-
 def _head(text: str | None) -> Head | None:
     return Head(**decode(text)) if text else None
-
-
-def _copy(obj: Object) -> str:
-    # The server keeps its own managedFields when a write has none.
-    metadata = {key: value for key, value in obj["metadata"].items() if key != "managedFields"}
-    return encode({"object": {**obj, "metadata": metadata}})
 
 
 def _service_of(verdict: Object) -> str:

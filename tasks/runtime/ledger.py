@@ -5,19 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
-from itertools import islice
 from typing import Any, Literal
 
 import orjson
 
+from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.store import Store, decode
 from tasks.runtime.system import Job
 
 # Publishes one message: the task's name, the ticket and the keys.
 Send = Callable[[str, str, Sequence[str]], None]
-
-_CHUNK = 1000  # keys per script call, so that no call holds Redis for long
 
 
 @dataclass(frozen=True)
@@ -59,9 +57,7 @@ class Ledger:
     def notice(self, job: Job, changes: Iterable[tuple[str, str]]) -> int:
         """Like `add` for (key, stamp) pairs, but ignore a version that the key's pass wrote."""
         items = ((key, job.lane(key), stamp) for key, stamp in changes)
-        times = []
-        while chunk := list(islice(items, _CHUNK)):
-            times.append(self._run("add", job=_policy(job), items=chunk))
+        times = [self._run("add", job=_policy(job), items=batch) for batch in batches(items)]
         return min(times, default=0)
 
     def claim(self, job: Job, ticket: str) -> dict[str, int]:
@@ -97,7 +93,7 @@ class Ledger:
         return Backlog(queued, running, set_aside, oldest_ms / 1000)
 
     def entries(self, job: Job) -> Iterator[tuple[str, Entry]]:
-        for key, text in self._store.redis.hscan_iter(self._entries_key(job), count=_CHUNK):
+        for key, text in self._store.redis.hscan_iter(self._entries_key(job), count=REDIS_BATCH):
             yield key, _entry(text)
 
     def answers(self, job: Job, keys: Sequence[str], since: int) -> dict[str, Outcome]:

@@ -1,6 +1,7 @@
 """The connection to Redis, and the format of what we keep there."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
+from tasks.runtime.batches import batches
 from tasks.runtime.errors import BadInput, KubetendError, Unreachable
 from tasks.runtime.settings import Settings
 
@@ -143,6 +145,12 @@ class Store:
 def cause_of(error: Exception) -> str:
     """Without the dump of each Sentinel's client that redis-py appends."""
     return str(error).partition(" : <redis.")[0].rstrip(".")
+
+
+def set_all(client: Any, key: str, fields: Iterable[tuple[str, str]]) -> None:
+    """HSET of any number of fields, none included, on a client or a pipeline."""
+    for batch in batches(fields):
+        client.hset(key, mapping=dict(batch))
 
 
 def encode(value: dict[str, Any]) -> str:

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 import pytest
 
+from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import address_of
-from tasks.gateway.snapshot import Copies, Snapshot
+from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.errors import BadInput, Refused
 from tests.gateway.builders import OURS, THEIRS, condition, entry, parent, stored, verdict
 

@@ -11,26 +11,19 @@ import orjson
 
 from tasks.gateway import publisher, survey
 from tasks.gateway.document import Document, read_file, require_configured
-from tasks.gateway.kinds import key_for, kind_at
-from tasks.gateway.reconciler import STALE
 from tasks.gateway.schema import json_schema
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.gateway.survey import Finding
 from tasks.gateway.tasks import RECONCILE
 from tasks.runtime.clock import format_duration, format_time
-from tasks.runtime.errors import KubetendError, Refused, Unreachable
-from tasks.runtime.outcome import Outcome
-from tasks.runtime.passes import PAUSED
+from tasks.runtime.errors import Refused
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
+from workers.cli.gateway_progress import follow
 from workers.cli.options import cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
 
-_POLL, _POLL_OF_A_BACKLOG = 0.1, 0.5
-_POLLED_AT_ONCE = 200
-_RETRIES_AWAITED = 5.0  # seconds that a failed write gets to succeed before it is reported
-_SILENCE_AWAITED = 15.0  # seconds without progress, enough for another leader to take over
 _MOST_SHOWN = 50
 _FINE = ("synced", "skipped")
 
@@ -76,7 +69,7 @@ def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: flo
         shell.show(receipt.as_json(), lambda: render.line(stored))
         return
     render.note(stored)
-    findings = _findings(shell, receipt, _await_writes(shell, receipt, timeout))
+    findings = follow(shell, receipt, timeout)
     settled = len(document.verdicts.keys() - {finding.object for finding in findings})
 
     def for_people() -> None:
@@ -191,90 +184,6 @@ def _preview(shell: Shell, document: Document) -> None:
     shell.show({**report, "dryRun": True, "objects": [vars(f) for f in findings]}, for_people)
     if any(finding.state != "missing" for finding in problems):
         sys.exit(1)
-
-
-def _await_writes(shell: Shell, receipt: publisher.Receipt, timeout: float) -> dict[str, Outcome]:
-    """The last outcome of each queued object that has had a pass."""
-    _require_fleet(shell)
-    keys = {key_for(where, receipt.document.controller): where for where in receipt.queued}
-    outcomes: dict[str, Outcome] = {}
-    failed_at: dict[str, float] = {}
-    pending = dict.fromkeys(keys)
-    deadline = time.monotonic() + timeout
-    check_fleet_at = time.monotonic() + _SILENCE_AWAITED
-    hidden = not (keys and sys.stderr.isatty())
-    bar: Any = click.progressbar(
-        length=len(keys), label="Writing", show_pos=True, file=sys.stderr, hidden=hidden
-    )
-    with bar:
-        while pending and (now := time.monotonic()) < deadline:
-            time.sleep(_POLL if len(pending) <= _POLLED_AT_ONCE else _POLL_OF_A_BACKLOG)
-            answers = _poll(shell, list(pending), receipt.since)
-            for key, outcome in answers.items():
-                outcomes[keys[key]] = outcome
-                if outcome.message == PAUSED.message:
-                    raise Refused(
-                        "The gateway system is paused. The revision is stored, and "
-                        "`kubetend resume` writes it."
-                    )
-                retrying = outcome.verdict == "wait" or (
-                    outcome.verdict == "failed"
-                    and now - failed_at.setdefault(key, now) < _RETRIES_AWAITED
-                )
-                if not retrying:
-                    del pending[key]
-                    check_fleet_at = now + _SILENCE_AWAITED
-            bar.update(len(keys) - len(pending) - bar.pos)
-            if now > check_fleet_at:
-                _require_fleet(shell)
-    return outcomes
-
-
-def _poll(shell: Shell, keys: Sequence[str], since: int) -> dict[str, Outcome]:
-    """Keys run roughly in order, so stop at the first stretch that has no answer."""
-    answers: dict[str, Outcome] = {}
-    for start in range(0, len(keys), _POLLED_AT_ONCE):
-        stretch = keys[start : start + _POLLED_AT_ONCE]
-        if not (found := shell.runtime.ledger.answers(RECONCILE, stretch, since)):
-            break
-        answers |= found
-    return answers
-
-
-def _require_fleet(shell: Shell) -> None:
-    try:
-        shell.require_fleet("gateway")
-    except Unreachable as error:
-        raise Unreachable(f"{error} It will then write the stored revision.") from error
-
-
-def _findings(
-    shell: Shell, receipt: publisher.Receipt, outcomes: dict[str, Outcome]
-) -> list[Finding]:
-    """The objects that did not end in sync."""
-    document = receipt.document
-    snapshot = Snapshot(shell.runtime.store, document.controller)
-    finished = [where for where, outcome in outcomes.items() if outcome.verdict == "done"]
-    # A pass that finds its object leaves a note.
-    unnoted = snapshot.without_notes(where for where in finished if where in document.verdicts)
-    head = snapshot.head()
-    if head is None or head.revision < document.revision:
-        raise KubetendError(f"Redis lost revision {document.revision} meanwhile: publish again.")
-    findings = [Finding(where, "missing", "it does not exist") for where in unnoted]
-    settings = shell.settings.section(GatewaySettings)
-    findings += [
-        Finding(where, "skipped", "gateway.gateway_class_status is off")
-        for where in document.verdicts
-        if not settings.writes(kind_at(where))
-    ]
-    for where in receipt.queued:
-        outcome = outcomes.get(where, Outcome("wait", "not written yet; the fleet goes on"))
-        if outcome.message.startswith(STALE):
-            findings.append(Finding(where, "stale", outcome.message.removeprefix(STALE)))
-        elif outcome.verdict != "done":
-            state: survey.State = "pending" if outcome.verdict == "wait" else "refused"
-            findings.append(Finding(where, state, outcome.message))
-    return sorted(findings, key=lambda finding: finding.object)
 
 
 def _tally(findings: Sequence[Finding], synced: int = 0) -> str:

@@ -3,13 +3,13 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import click
 import orjson
 
 from tasks.routing.audit import headline
 from tasks.routing.wording import listed
+from tasks.runtime.batches import batches
 from tasks.runtime.objects import Object
 from tasks.runtime.text import plural
 from workers.cli import render
@@ -156,9 +156,8 @@ def _paragraph(text: str, indent: int = 0, *, hanging: int = 0) -> None:
 
 def table(rows: Iterator[Object], output: str) -> None:
     """Printed in batches, so that memory does not grow with Services times nodes."""
-    batches = iter(lambda: list(islice(rows, _ROWS_AT_ONCE)), [])
     printed = False
-    for batch in batches:
+    for batch in batches(rows, _ROWS_AT_ONCE):
         if output == "json":
             opening = b",\n" if printed else b"[\n"
             click.echo(opening + b",\n".join(map(orjson.dumps, batch)), nl=False)
