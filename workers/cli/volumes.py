@@ -267,4 +267,6 @@ def _print_claims(reports: Sequence[Report]) -> None:
 def _print_states(reports: Sequence[Report]) -> None:
     for report in reports:
         heading = f"{STATEFUL_SET}/{report.namespace}/{report.name}: {report.state}."
-        render.line(f"{heading} {report.message}".strip())
+        cancelled = report.state == "cancelled"
+        message = "`kubetend volumes modify` starts it again." if cancelled else report.message
+        render.line(f"{heading} {message}".strip())

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused, Transient
+from tasks.runtime.objects import Object
 from tasks.runtime.store import StoreError
 from tasks.volumes.keys import Key
 from tasks.volumes.report import Report
@@ -34,6 +35,7 @@ class Progress:
         self._timeout = timeout
         self._started = time.monotonic()
         self._shown: dict[str, str] = {}
+        self._claims: dict[str, list[Object]] = {}  # as last reported, by StatefulSet
         self.runtime: Runtime | None = None  # the fleet's, once there is one
 
     def await_recreation(self) -> None:
@@ -61,7 +63,12 @@ class Progress:
         return reports
 
     def _show(self, report: Report) -> None:
-        for claim in report.claims:
+        if report.state == "recreating":
+            # That begins only when the claims are done, which the last poll may have missed.
+            claims = [_finished(claim) for claim in self._claims.pop(report.name, [])]
+        else:
+            claims = self._claims[report.name] = report.claims
+        for claim in claims:
             if claim["progress"] != "pending":
                 state = " ".join(filter(None, (claim["capacity"], claim["attributesClass"])))
                 progress = f"done, {state}" if claim["progress"] == "done" else claim["progress"]
@@ -94,6 +101,16 @@ class Progress:
                     "undone: see `kubetend volumes status`, or run this command again."
                 )
             time.sleep(min(max(elapsed / 60, _QUICKEST_POLL), _SLOWEST_POLL))
+
+
+def _finished(claim: Object) -> Object:
+    if claim["progress"] == "done" or not claim["pod"]:
+        return claim
+    return claim | {
+        "progress": "done",
+        "capacity": claim["targetSize"] or claim["capacity"],
+        "attributesClass": claim["targetAttributesClass"] or claim["attributesClass"],
+    }
 
 
 @contextmanager
