@@ -56,14 +56,12 @@ def show(results: dict[str, Rounds]) -> None:
         ),
     )
     render.line()
-    render.table(
-        ["work", "median", "target", "met"],
-        (
-            (target.title, _number(value) + target.unit, target, target.is_met(value) or "NO")
-            for target, values in _measured(results)
-            for value in [median(values)]
-        ),
-    )
+    verdicts = []
+    for target, values in _measured(results):
+        value = median(values)
+        met = "yes" if target.is_met(value) else "NO"
+        verdicts.append((target.title, _number(value) + target.unit, target, met))
+    render.table(["work", "median", "target", "met"], verdicts)
 
 
 def draw(results: dict[str, Rounds], path: Path) -> None:
