@@ -17,6 +17,7 @@ from tasks.volumes.records import read_records
 from tests.support.waiting import eventually
 
 STORED = Path(__file__).parent / "1"
+STORED_AT = 1_798_192_460.0
 CONTROLLER = "example.com/edge"
 # Settings that the stored results belong to. With no leader, nothing is checked or patrolled.
 ETCD = {"clusters": [{"name": "sandbox", "endpoints": ["http://127.0.0.1:45479"]}]}
@@ -48,12 +49,14 @@ def restored(make_fleet, own_redis):
     return restore
 
 
-def test_status_reads_every_systems_results(restored):
-    shown = restored(etcd=ETCD, tenants=TENANTS).invoke("status").stdout
+def test_status_reads_every_systems_results(restored, monkeypatch):
+    fleet = restored(etcd=ETCD, tenants=TENANTS)
+    monkeypatch.setattr("time.time", lambda: STORED_AT)  # an old result is shown as unknown
+    shown = fleet.invoke("status").stdout
     for text in (
         "2 done",
         "example.com/edge: revision 1, 3 objects",
-        "1 tenant: ",
+        "1 tenant: 1 healthy",
         "sandbox: RequestWatchProgress unsupported, 4 findings",
         "4 Services on 3 nodes: 1 error, 2 warnings, 1 silenced",
         "The host login.bank.example is not allowed",
