@@ -4,13 +4,12 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from tasks.runtime.dns import DOMAIN, LABEL
 from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import Object, Resource, name_of, namespace_of
 
 GROUP = "gateway.networking.k8s.io"
 
-LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-DOMAIN = rf"{LABEL}(\.{LABEL})*"
 CONTROLLER = rf"{DOMAIN}/[A-Za-z0-9/\-._~%!$&'()*+,;=:]+"
 
 MOST_CONDITIONS = 8

@@ -20,8 +20,9 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from tasks.gateway import kinds
-from tasks.gateway.kinds import CONTROLLER, DOMAIN, GROUP, KINDS, LABEL, MOST_OBJECTS, Shape
+from tasks.gateway.kinds import CONTROLLER, GROUP, KINDS, MOST_OBJECTS, Shape
 from tasks.gateway.rules import identity
+from tasks.runtime.dns import DOMAIN, LABEL
 
 _CONFLICT = {"status": "False", "reason": "GatewayConflict", "message": "Another Gateway is in use"}
 

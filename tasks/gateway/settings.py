@@ -4,8 +4,9 @@ import re
 
 from pydantic import Field, field_validator
 
-from tasks.gateway.kinds import CLASSES, CONTROLLER, DOMAIN, KINDS, MOST_ADDRESSES, Kind
+from tasks.gateway.kinds import CLASSES, CONTROLLER, KINDS, MOST_ADDRESSES, Kind
 from tasks.gateway.rules import typed_address
+from tasks.runtime.dns import DOMAIN
 from tasks.runtime.settings import Interval, Section, Words
 
 

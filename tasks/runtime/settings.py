@@ -20,6 +20,7 @@ from pydantic.fields import FieldInfo
 from pydantic_settings import NoDecode
 
 from tasks.runtime.clock import parse_duration
+from tasks.runtime.dns import is_label
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -162,7 +163,7 @@ class Settings(Section):
     @classmethod
     def _real_names(cls, names: list[str]) -> list[str]:
         for name in names:
-            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            if not is_label(name):
                 raise ValueError(f"{name!r} is no namespace's name; to serve all, leave this out")
         return list(dict.fromkeys(names))
 

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary, proxy
 import structlog
 from pydantic import ValidationError
 
-from tasks.runtime import documents
+from tasks.runtime import dns, documents
 from tasks.runtime.configuration import CONFIG_VARIABLE, ENV_PREFIX
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError, NotServed
@@ -81,7 +81,7 @@ class Directory:
 
     def connect(self, tenant: Tenant, *, fresh: bool = False) -> TenantCluster:
         """The same client for as long as the kubeconfig stays the same."""
-        if not names.is_label(tenant.host_namespace("x")):
+        if not dns.is_label(tenant.host_namespace("x")):
             raise TenantError(
                 f"Tenant {tenant.name}: no namespace's name can begin with that. "
                 "Give its VirtualCluster a name without dots."
@@ -114,7 +114,7 @@ class Directory:
             self._list_virtual_clusters()
             for obj in self._virtual_clusters:
                 tenant = from_virtual_cluster(obj, settings)
-                if names.is_name(tenant.name):
+                if dns.is_name(tenant.name):
                     tenants.setdefault(tenant.name, tenant)
         return tenants
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import orjson
 
+from tasks.runtime import dns
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import NotFound
 from tasks.runtime.kube import PAGE_SIZE
@@ -89,7 +90,7 @@ class Host:
                 return found
 
     def has_backend(self, kind: str, namespace: str, name: str) -> bool:
-        return names.is_name(name) and bool(self.backend_names(kind, namespace, name))
+        return dns.is_name(name) and bool(self.backend_names(kind, namespace, name))
 
 
 def lacking(namespace: str, backends: list[tuple[str, str]]) -> str:

@@ -1,9 +1,9 @@
 """Names and marks. Those under tenancy.x-k8s.io are VirtualCluster's."""
 
 import hashlib
-import re
 from typing import NamedTuple
 
+from tasks.runtime.dns import LONGEST_LABEL, is_name
 from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import Object, Resource, dig, name_of, namespace_of, uid_of
 
@@ -27,20 +27,6 @@ OWNER = f"{OURS}tenant"  # a label
 CLUSTER_UID = f"{OURS}cluster-uid"
 COPIED_KEYS = f"{OURS}copied-annotations"
 RESERVED_HOSTS = f"{OURS}reserved-hosts"
-
-LONGEST_LABEL = 63
-_LONGEST_NAME = 253
-_WORD = r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?"
-_LABEL = re.compile(_WORD)
-_SUBDOMAIN = re.compile(rf"{_WORD}(?:\.{_WORD})*")
-
-
-def is_label(text: str) -> bool:
-    return len(text) <= LONGEST_LABEL and bool(_LABEL.fullmatch(text))
-
-
-def is_name(text: str) -> bool:
-    return len(text) <= _LONGEST_NAME and bool(_SUBDOMAIN.fullmatch(text))
 
 
 def cluster_key(virtual_cluster: Object) -> str:

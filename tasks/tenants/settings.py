@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from tasks.runtime.dns import is_label
 from tasks.runtime.settings import FilePath, Interval, Section, Words
-from tasks.tenants.names import is_label
 
 LONGEST_DEADLINE = 240.0
 

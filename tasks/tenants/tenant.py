@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tasks.runtime import dns
 from tasks.runtime.objects import Object, annotations_of, dig, name_of, namespace_of, uid_of
 from tasks.tenants import names
 from tasks.tenants.metadata import KeyRules
@@ -69,7 +70,7 @@ class Tenant:
         origin = {
             key: value
             for key, value in self.virtual_cluster.items()
-            if key != names.VC_UID and len(value) <= names.LONGEST_LABEL
+            if key != names.VC_UID and len(value) <= dns.LONGEST_LABEL
         }
         return {names.INSTALLATION: self.installation, names.OWNER: self.owner, **origin}
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tasks.runtime import dns
 from tasks.runtime.errors import BadInput, Refused
 from tasks.tenants import hostnames, kubeconfigs, metrics, names, rules
 from tasks.tenants.hostnames import HostIndex
@@ -36,9 +37,9 @@ def test_host_namespaces_are_virtualclusters(namespace, ending):
 
 @given(labels, labels)
 def test_names_are_always_valid(first, second):
-    assert names.is_label(names.host_namespace(first, second))
+    assert dns.is_label(names.host_namespace(first, second))
     owner = names.owner_label(first, second)
-    assert names.is_name(owner)
+    assert dns.is_name(owner)
     assert len(owner) <= 63
 
 
