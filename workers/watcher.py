@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import structlog
 
@@ -39,7 +40,7 @@ class Watcher(threading.Thread):
         self._resource = resource
         self._deliver = handle
         self._namespace = namespace
-        self._selectors = {"labels": labels, "fields": fields}
+        self._selectors: dict[str, Any] = {"labels": labels, "fields": fields}
         self._log = log.bind(resource=resource.plural, namespace=namespace)
         self._stopping = threading.Event()
         self._stream: EventStream | None = None

@@ -19,6 +19,7 @@ from tasks.runtime.transport import Transport
 
 PAGE_SIZE = 500
 _DISCOVERY_TTL = 60.0
+_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 class Kube:
@@ -45,12 +46,14 @@ class Kube:
         *,
         labels: str = "",
         fields: str = "",
+        metadata_only: bool = False,
     ) -> Iterator[Object]:
         """One consistent list in pages. Every item gets its `kind` and `apiVersion`."""
         resource = self.resolve(resource)
         query = {"limit": PAGE_SIZE, "labelSelector": labels, "fieldSelector": fields}
+        headers = _METADATA_ONLY if metadata_only else None
         while True:
-            page = self._call("list", "GET", resource, namespace, query=query)
+            page = self._call("list", "GET", resource, namespace, query=query, headers=headers)
             if "items" not in page:
                 raise errors.ServerError(
                     f"Cannot list {resource.plural}: the reply is no list. Check the server's URL."

@@ -4,12 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-import orjson
-
 from tasks.runtime import dns
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import NotFound
-from tasks.runtime.kube import PAGE_SIZE
 from tasks.runtime.objects import (
     INGRESSES,
     NAMESPACES,
@@ -25,7 +22,6 @@ from tasks.tenants.names import IngressKey
 from tasks.tenants.settings import TenantsSettings
 
 _BACKENDS = {"Service": SERVICES, "Secret": SECRETS}
-_METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"}
 
 
 class Host:
@@ -73,21 +69,9 @@ class Host:
 
     def backend_names(self, kind: str, namespace: str, only: str = "") -> set[str]:
         """The names of a namespace's Services or Secrets. No Secret's data is sent."""
-        plural, found = _BACKENDS[kind].plural, set[str]()
-        query = {"limit": PAGE_SIZE, "fieldSelector": only and f"metadata.name={only}"}
-        while True:
-            reply = self.kube.transport.send(
-                f"list {plural} in {namespace}",
-                "GET",
-                f"/api/v1/namespaces/{namespace}/{plural}",
-                query=query,
-                headers=_METADATA_ONLY,
-            )
-            page = orjson.loads(reply.data)
-            found.update(map(name_of, page["items"] or ()))
-            query["continue"] = page["metadata"].get("continue")
-            if not query["continue"]:
-                return found
+        fields = only and f"metadata.name={only}"
+        pages = self.kube.pages(_BACKENDS[kind], namespace, fields=fields, metadata_only=True)
+        return {name_of(item) for page in pages for item in page["items"]}
 
     def has_backend(self, kind: str, namespace: str, name: str) -> bool:
         return dns.is_name(name) and bool(self.backend_names(kind, namespace, name))
