@@ -74,6 +74,10 @@ class Denied(Forbidden):
     """RBAC said no. So does an API server that has only just started, for a moment."""
 
 
+class Vetoed(Forbidden):
+    """The caller has the permission, but a quota or an admission rule said no."""
+
+
 class Invalid(ApiError):
     """The request fails validation."""
 

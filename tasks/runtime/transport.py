@@ -24,7 +24,7 @@ _RELOAD_AFTER = 1.0
 _BY_STATUS: dict[int, tuple[type[errors.ApiError], str]] = {
     400: (errors.Invalid, ""),
     401: (errors.Unauthorized, " Renew the credentials."),
-    403: (errors.Forbidden, ""),
+    403: (errors.Vetoed, ""),
     409: (errors.Conflict, ""),
     410: (errors.Expired, ""),
     413: (errors.Invalid, ""),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tasks.runtime.errors import AlreadyExists, Denied, Forbidden, Invalid, NotServed, Refused
+from tasks.runtime.errors import AlreadyExists, Forbidden, Invalid, NotServed, Refused, Vetoed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     CLAIMS,
@@ -31,9 +31,7 @@ def try_writes(kube: Kube, stateful_set: Object, plan: Plan) -> None:
             record = records.new_record(stateful_set, plan.templates, [])
             with suppress(AlreadyExists):
                 kube.create(REVISIONS, record.object, dry_run=True)
-    except Denied:
-        raise
-    except (Forbidden, Invalid) as error:
+    except (Vetoed, Invalid) as error:
         raise Refused(f"A dry run failed. {error} Remove that cause and ask again.") from error
     if plan.edits:
         check_successor(kube, stateful_set, plan.templates)
@@ -65,9 +63,7 @@ def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object
         with suppress(AlreadyExists):
             successor = succession.successor_of(stateful_set, templates, "dry-run")
             kube.create(STATEFUL_SETS, successor, dry_run=True)
-    except Denied:
-        raise
-    except (Forbidden, Invalid) as error:
+    except (Vetoed, Invalid) as error:
         # The set that fills this quota is the one that will make room.
         if "exceeded quota" not in error.detail or "count/statefulsets" not in error.detail:
             raise Refused(

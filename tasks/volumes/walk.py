@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tasks.runtime import events
 from tasks.runtime.clock import format_duration, parse_time
-from tasks.runtime.errors import Denied, Forbidden, Invalid, Refused, Throttled
+from tasks.runtime.errors import Invalid, Refused, Throttled, Vetoed
 from tasks.runtime.objects import (
     CLAIMS,
     PODS,
@@ -89,9 +89,7 @@ class Walk:
         changes = {"spec": change.patch, "metadata": {"annotations": marks}}
         try:
             self._kube.patch(CLAIMS, change.claim, changes)
-        except Denied:
-            raise  # the dry run was allowed, so this is worth retrying
-        except (Forbidden, Invalid) as error:
+        except (Vetoed, Invalid) as error:
             raise Refused(
                 f"{error} Remove that cause, then run `kubetend volumes modify` again."
             ) from error
