@@ -5,7 +5,15 @@ from functools import cached_property
 from pathlib import Path
 
 from tasks.runtime import dns
-from tasks.runtime.objects import Object, annotations_of, dig, name_of, namespace_of, uid_of
+from tasks.runtime.objects import (
+    Object,
+    annotations_of,
+    dig,
+    is_terminating,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from tasks.tenants import names
 from tasks.tenants.metadata import KeyRules
 from tasks.tenants.settings import ClusterSettings, Policy, TenantsSettings
@@ -89,8 +97,8 @@ def from_settings(cluster: ClusterSettings, settings: TenantsSettings, home: str
 
 
 def is_serving(virtual_cluster: Object) -> bool:
-    deleted = dig(virtual_cluster, "metadata", "deletionTimestamp")
-    return dig(virtual_cluster, "status", "phase") in _SERVING_PHASES and not deleted
+    phase = dig(virtual_cluster, "status", "phase")
+    return phase in _SERVING_PHASES and not is_terminating(virtual_cluster)
 
 
 def from_virtual_cluster(obj: Object, settings: TenantsSettings) -> Tenant:
