@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tasks.runtime.settings import Settings
-from tasks.runtime.store import QUEUE
+from tasks.runtime.store.connection import QUEUE
 from tasks.runtime.system import EVERYTHING, System
 
 

@@ -6,7 +6,7 @@ Helm cannot run Python, so the chart gets each feature's rules from here, and de
 
 from typing import Any
 
-from tasks.runtime.configuration import settings_model
+from tasks.runtime.config.loading import settings_model
 from tasks.runtime.system import Permission
 from workers.rbac import needs
 from workers.systems import NAMES, SYSTEMS

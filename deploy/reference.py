@@ -12,10 +12,10 @@ from pydantic.fields import FieldInfo
 from deploy.features import permissions_by_feature
 from tasks.runtime import passes
 from tasks.runtime.clock import format_duration
-from tasks.runtime.configuration import settings_model
+from tasks.runtime.config.loading import settings_model
 from tasks.runtime.settings import is_duration
-from workers import exporter
 from workers.cli.main import kubetend
+from workers.monitoring import exporter
 from workers.systems import SYSTEMS
 
 _STEPS: dict[object, str] = {list: "[].", tuple: "[].", dict: ".NAME."}

@@ -9,17 +9,17 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from tasks.runtime.credentials import from_files
 from tasks.runtime.kube import Kube
+from tasks.runtime.kube.credentials import from_files
 from tasks.runtime.objects import NAMESPACES
 from tasks.runtime.settings import KubeSettings, SandboxSettings
 from tests.support.data import upstream
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy
-from workers.sandbox import binaries
+from workers.local import binaries
+from workers.local.embedded_redis import RedisServer
+from workers.local.processes import ProcessGroup
 from workers.sandbox.cluster import OWN_CRDS, Sandbox
-from workers.sandbox.processes import ProcessGroup
-from workers.sandbox.servers import RedisServer
 from workers.systems import read_settings
 
 hypothesis_settings.register_profile(

@@ -13,19 +13,19 @@ from celery import signals
 from beat_schedule import build_schedule
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.leases import Member, Roster
 from tasks.runtime.logs import configure_logging
-from tasks.runtime.store import StoreError
-from workers import profile
-from workers.broker import make_celery
-from workers.celery_tasks import register
-from workers.doorman import Doorman
-from workers.sender import Sender
+from tasks.runtime.store.connection import StoreError
+from tasks.runtime.store.members import Member, Roster
+from workers.celery_app.config import make_celery
+from workers.celery_app.malformed_messages import DropMalformedMessages
+from workers.celery_app.registration import register
+from workers.celery_app.sender import Sender
+from workers.fleet import running_settings
 from workers.systems import enabled, read_settings
 
 settings = read_settings()
 app = make_celery(settings)
-app.steps["consumer"].add(Doorman)
+app.steps["consumer"].add(DropMalformedMessages)
 app.conf.beat_schedule = build_schedule(enabled(settings), settings)
 
 
@@ -57,7 +57,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     def announce(**_: Any) -> None:
         with suppress(StoreError):
             roster.announce(member)
-            profile.publish(runtime().store, settings)
+            running_settings.publish(runtime().store, settings)
 
     def leave(**_: Any) -> None:
         with suppress(StoreError):
@@ -88,8 +88,8 @@ def _hide_passwords_in_stats() -> None:
 def _serve_probes(port: int, slots: int) -> None:
     from celery.worker.state import reserved_requests
 
-    from workers.endpoint import serve
-    from workers.health import WorkerHealth
+    from workers.monitoring.probes import WorkerHealth
+    from workers.monitoring.server import serve
 
     health = WorkerHealth(
         runtime().store, settings.monitoring.stall_after, lambda: len(reserved_requests) >= slots

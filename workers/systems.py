@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
-from tasks.runtime.configuration import load_settings
+from tasks.runtime.config.loading import load_settings
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import System
 
-# Each has `tasks/<name>/tasks.py` with a SYSTEM, and `workers/cli/<name>.py` with a command.
+# Each has `tasks/<name>/tasks.py` with a SYSTEM, and a command in `workers/cli/<name>/`.
 NAMES = ("volumes", "gateway", "tenants", "etcd", "routing")
 
 SYSTEMS: tuple[System, ...] = tuple(import_module(f"tasks.{name}.tasks").SYSTEM for name in NAMES)

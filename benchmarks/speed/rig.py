@@ -20,9 +20,9 @@ from benchmarks.speed.witness import CpuMeter, Witness, wait_until_idle
 from tasks.gateway.copies import Copies
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import NAMESPACES, Object, Resource
-from workers.fleet import KUBETEND, LocalFleet
+from workers.local.fleet import KUBETEND, LocalFleet
+from workers.local.processes import Process, ProcessGroup, free_port
 from workers.sandbox.cluster import Sandbox
-from workers.sandbox.processes import Process, ProcessGroup, free_port
 from workers.systems import read_settings
 
 ROUTES = Resource(statuses.GROUP, "v1", "httproutes", "HTTPRoute")

@@ -15,7 +15,7 @@ from tasks.gateway.tasks import RESYNC
 from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
 from tasks.runtime.system import EVERYTHING
 from tasks.volumes.annotations import JOB, SIZE
-from workers.fleet import LocalFleet
+from workers.local.fleet import LocalFleet
 from workers.sandbox import samples
 from workers.systems import SYSTEMS
 

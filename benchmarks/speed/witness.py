@@ -11,7 +11,7 @@ import psutil
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import Object, Resource, name_of
 from tasks.runtime.system import Change
-from workers.watcher import Watcher
+from workers.leader.watcher import Watcher
 
 _PATIENCE = 600.0
 

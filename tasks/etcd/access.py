@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tasks.etcd.settings import Cluster
-from tasks.runtime import documents
+from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
 
 _CERTIFICATE = re.compile(

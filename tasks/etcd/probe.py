@@ -10,7 +10,7 @@ from pydantic import Field
 from tasks.etcd.access import Access
 from tasks.etcd.client import Client, NoAnswer
 from tasks.etcd.records import Answer, Detail, Member, Value
-from tasks.runtime.documents import MIB
+from tasks.runtime.config.documents import MIB
 from tasks.runtime.text import shorten
 
 _Size = Annotated[int, Field(gt=-(2**63), lt=2**63)]

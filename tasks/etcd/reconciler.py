@@ -15,11 +15,11 @@ from tasks.etcd.client import NoAnswer
 from tasks.etcd.records import Answer, Record
 from tasks.etcd.report import Report
 from tasks.etcd.settings import NAME, Cluster, EtcdSettings
-from tasks.runtime.claim import current_claim
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput
+from tasks.runtime.ledger.lease import current_claim
 from tasks.runtime.outcome import Outcome, done, failed
-from tasks.runtime.snapshots import Snapshots
+from tasks.runtime.store.snapshots import Snapshots
 
 _ENDPOINT_KEY = re.compile(rf"{NAME}/[0-9a-f]{{12}}")
 _STALE_AFTER_INTERVALS = 3

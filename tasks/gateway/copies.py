@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from tasks.runtime.batches import batches
 from tasks.runtime.objects import Object
-from tasks.runtime.store import Store, decode, encode, set_all
+from tasks.runtime.store.connection import Store, decode, encode, set_all
 
 
 class Copies:

@@ -11,12 +11,12 @@ from pydantic import ValidationError
 from tasks.gateway.kinds import KINDS, MOST_OBJECTS, address
 from tasks.gateway.schema import MODELS, Envelope
 from tasks.gateway.settings import GatewaySettings
-from tasks.runtime import documents
+from tasks.runtime.config import documents
+from tasks.runtime.config.validation import explain
 from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import Object
 from tasks.runtime.settings import Settings
 from tasks.runtime.text import did_you_mean, shorten
-from tasks.runtime.validation import explain
 
 MOST_BYTES = 64 * documents.MIB
 

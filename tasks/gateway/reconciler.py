@@ -15,9 +15,9 @@ from tasks.gateway.kinds import KINDS, Target, key_for
 from tasks.gateway.planner import Decision, Planner
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Intent, Note, Snapshot
-from tasks.runtime import events
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused
+from tasks.runtime.kube import events
 from tasks.runtime.metrics import Counter, Tally
 from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.outcome import Outcome, done, refused, wait

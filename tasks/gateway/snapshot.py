@@ -28,7 +28,7 @@ from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, Kind, address, kind_at
 from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, uid_of
-from tasks.runtime.store import Store, decode, encode, set_all
+from tasks.runtime.store.connection import Store, decode, encode, set_all
 
 if TYPE_CHECKING:
     from tasks.gateway.document import Document

@@ -6,8 +6,8 @@ from typing import Any
 from tasks.gateway import observer, publisher, reconciler
 from tasks.gateway.kinds import CLASSES, KINDS
 from tasks.gateway.settings import GatewaySettings
-from tasks.runtime import events
 from tasks.runtime.context import Runtime
+from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome, done

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from tasks.routing import schema
 from tasks.routing.inventory import Inventory
 from tasks.routing.wording import listed
-from tasks.runtime import documents
-from tasks.runtime.documents import MIB
+from tasks.runtime.config import documents
+from tasks.runtime.config.documents import MIB
+from tasks.runtime.config.validation import field_path
 from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import Object, dig
-from tasks.runtime.validation import field_path
 
 LIMIT = 256 * MIB  # for each file
 YAML_LIMIT = 32 * MIB  # it is far slower to read

@@ -13,12 +13,11 @@ from tasks.routing.inventory import Inventory
 from tasks.routing.model import SERVICE_LABEL
 from tasks.routing.nodes import Nodes
 from tasks.routing.settings import RoutingSettings
-from tasks.runtime import events
 from tasks.runtime.context import Runtime
-from tasks.runtime.kube import Kube
+from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import ENDPOINT_SLICES, NODES, SERVICES, Object
 from tasks.runtime.outcome import Outcome, done, refused
-from tasks.runtime.snapshots import Snapshot
+from tasks.runtime.store.snapshots import Snapshot
 from tasks.runtime.system import EVERYTHING, Request
 
 _COLLECTION, _NAME = "routing", "audit"

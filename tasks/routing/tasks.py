@@ -6,9 +6,9 @@ from tasks.routing.audit import headline
 from tasks.routing.findings import SEVERITIES
 from tasks.routing.reconciler import last_audit, run_audit
 from tasks.routing.settings import RoutingSettings
-from tasks.runtime import events
 from tasks.runtime.clock import format_duration
 from tasks.runtime.context import Runtime
+from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.system import Job, Periodic, Permission, System
 

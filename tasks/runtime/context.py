@@ -2,13 +2,12 @@
 
 from functools import partial
 
-from tasks.runtime import credentials
-from tasks.runtime.kube import Kube
-from tasks.runtime.ledger import Ledger, Send
+from tasks.runtime.kube import Kube, credentials
+from tasks.runtime.ledger.ledger import Ledger, Send
 from tasks.runtime.pause import Pause
 from tasks.runtime.settings import Settings
-from tasks.runtime.snapshots import Snapshots
-from tasks.runtime.store import Store
+from tasks.runtime.store.connection import Store
+from tasks.runtime.store.snapshots import Snapshots
 
 
 class Runtime:

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from tasks.runtime.context import Runtime
+from tasks.runtime.store.connection import Store
+
 if TYPE_CHECKING:
     from prometheus_client.core import Metric as Family
-
-    from tasks.runtime.context import Runtime
-    from tasks.runtime.store import Store
 
 Sample = tuple[Sequence[str], float]
 

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 import structlog
 
-from tasks.runtime.claim import Claim, Lease, current_claim
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused
-from tasks.runtime.ledger import Result
+from tasks.runtime.ledger.lease import Claim, Lease, current_claim
+from tasks.runtime.ledger.ledger import Result
+from tasks.runtime.ledger.renewal import renewer_for
 from tasks.runtime.metrics import Counter, Gauge, Histogram, Tally
 from tasks.runtime.outcome import Outcome, failed, refused, wait
-from tasks.runtime.renewal import renewer_for
 from tasks.runtime.retry import retry_after
-from tasks.runtime.store import StoreError
+from tasks.runtime.store.connection import StoreError
 from tasks.runtime.system import Job, Request
 from tasks.runtime.text import printable, redact, shorten
 

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from tasks.runtime.clock import format_time
 from tasks.runtime.errors import AlreadyExists, Conflict
 from tasks.runtime.kube import Kube
+from tasks.runtime.kube.permissions import Permission
 from tasks.runtime.objects import CONFIG_MAPS
 from tasks.runtime.retry import read_modify_write
-from tasks.runtime.system import Permission
 
 NAME = "kubetend-pause"
 # Each process trusts its last read this long, so a pause takes hold within this time.

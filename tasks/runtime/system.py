@@ -1,20 +1,17 @@
 """How a system declares itself: its jobs, watches, schedule, permissions and reports."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from tasks.runtime.context import Runtime
+from tasks.runtime.kube import Kube
+from tasks.runtime.kube.permissions import Permission as Permission
+from tasks.runtime.metrics import Metric
 from tasks.runtime.objects import Object, Resource, stamp_of
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.retry import Backoff
 from tasks.runtime.settings import Section, Settings
-
-if TYPE_CHECKING:
-    from tasks.runtime.context import Runtime
-    from tasks.runtime.kube import Kube
-    from tasks.runtime.metrics import Metric
 
 # The key that beat sends, and that a task called with no key gets.
 EVERYTHING = "*"
@@ -85,7 +82,7 @@ class Change:
         return stamp_of(self.object) if self.type in ("ADDED", "MODIFIED") else ""
 
 
-Handler = Callable[["Runtime", Sequence[Change]], None]
+Handler = Callable[[Runtime, Sequence[Change]], None]
 
 
 @dataclass(frozen=True)
@@ -110,17 +107,6 @@ def enqueue(job: Job, keys_of: Callable[[Object], Iterable[str]]) -> Handler:
         runtime.ledger.notice(job, ((key, c.stamp) for c in changes for key in keys_of(c.object)))
 
     return handle
-
-
-@dataclass(frozen=True)
-class Permission:
-    """One RBAC rule: in the served namespaces, cluster-wide, or in the fleet's own namespace."""
-
-    group: str
-    resources: tuple[str, ...]
-    verbs: tuple[str, ...]
-    scope: Literal["served", "cluster", "home"] = "served"
-    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

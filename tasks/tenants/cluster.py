@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tasks.runtime import errors, events
-from tasks.runtime.kube import Kube
+from tasks.runtime import errors
+from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import INGRESSES, NAMESPACES, Object, uid_of
 
 _PERMISSIONS = (

@@ -12,14 +12,15 @@ from weakref import WeakKeyDictionary, proxy
 import structlog
 from pydantic import ValidationError
 
-from tasks.runtime import dns, documents
-from tasks.runtime.configuration import CONFIG_VARIABLE, ENV_PREFIX
+from tasks.runtime import dns
+from tasks.runtime.config import documents
+from tasks.runtime.config.loading import CONFIG_VARIABLE, ENV_PREFIX
+from tasks.runtime.config.validation import explain
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.settings import base_folder
-from tasks.runtime.validation import explain
 from tasks.tenants import kubeconfigs, names
 from tasks.tenants.cluster import TenantCluster, TenantError
 from tasks.tenants.settings import TenantsSettings

@@ -3,10 +3,10 @@
 import base64
 from pathlib import Path
 
-from tasks.runtime import credentials, documents
-from tasks.runtime.credentials import Credentials
+from tasks.runtime.config import documents
 from tasks.runtime.errors import Refused
-from tasks.runtime.kube import Kube
+from tasks.runtime.kube import Kube, credentials
+from tasks.runtime.kube.credentials import Credentials
 from tasks.runtime.objects import SECRETS, Object
 from tasks.tenants.tenant import InAnnotation, InSecret, Source
 

@@ -20,7 +20,7 @@ from collections.abc import Iterable
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import Object
-from tasks.runtime.store import decode, encode
+from tasks.runtime.store.connection import decode, encode
 
 _DELETED_SECONDS = 3600
 _DOWN_SECONDS = 300

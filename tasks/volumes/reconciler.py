@@ -3,9 +3,9 @@
 import time
 from dataclasses import replace
 
-from tasks.runtime import events
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, Forbidden, NotFound, Refused
+from tasks.runtime.kube import events
 from tasks.runtime.objects import STATEFUL_SETS, is_terminating
 from tasks.runtime.outcome import Outcome, done, refused, wait
 from tasks.runtime.passes import PAUSED

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tasks.runtime import events
 from tasks.runtime.clock import format_time, parse_time
 from tasks.runtime.errors import AlreadyExists, Conflict, Refused
-from tasks.runtime.kube import Kube
+from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import (
     REVISIONS,
     STATEFUL_SETS,

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from tasks.runtime import events
 from tasks.runtime.errors import BadInput, Conflict, KubetendError, NotFound, Refused
-from tasks.runtime.kube import Kube
+from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
 from tasks.runtime.retry import read_modify_write
 from tasks.volumes import annotations

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from tasks.runtime import events
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, NotServed, Refused
+from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.objects import (
     REVISIONS,

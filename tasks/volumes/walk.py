@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass
 
-from tasks.runtime import events
 from tasks.runtime.clock import format_duration, parse_time
 from tasks.runtime.errors import Invalid, Refused, Throttled, Vetoed
+from tasks.runtime.kube import events
 from tasks.runtime.objects import (
     CLAIMS,
     PODS,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from workers.sandbox import binaries
+from workers.local import binaries
 
 CHART = Path(__file__).parents[2] / "deploy/helm/kubetend"
 

@@ -8,7 +8,7 @@ import yaml
 from deploy.generate import ROOT
 from tasks.runtime import passes
 from tasks.runtime.objects import PODS, SECRETS, dig
-from workers import exporter
+from workers.monitoring import exporter
 from workers.rbac import Account, manifests
 from workers.systems import NAMES, SYSTEMS, read_settings
 

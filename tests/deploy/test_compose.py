@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.operations.helpers import fetch
 from tests.support.fleet import invoke
+from tests.support.operations import fetch
 from tests.support.waiting import eventually
-from workers.sandbox import binaries
-from workers.sandbox.processes import free_port
+from workers.local import binaries
+from workers.local.processes import free_port
 
 ROOT = Path(__file__).parents[2]
 PASSWORDS = {"REDIS_PASSWORD": "r@d/s pa$$", "FLOWER_PASSWORD": "petal"}

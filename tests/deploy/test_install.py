@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from workers.sandbox import binaries
+from workers.local import binaries
 
 ROOT = Path(__file__).parents[2]
 

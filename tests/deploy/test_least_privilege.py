@@ -10,10 +10,10 @@ import pytest
 
 from tasks.runtime.objects import CONFIG_MAPS, NAMESPACES, name_of
 from tasks.runtime.settings import Settings
-from tasks.runtime.store import Store
+from tasks.runtime.store.connection import Store
 from tests.support.fleet import invoke
 from workers.demo.stage import Stage
-from workers.fleet import LocalFleet
+from workers.local.fleet import LocalFleet
 from workers.sandbox.cluster import Sandbox
 from workers.systems import NAMES
 

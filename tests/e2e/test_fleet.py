@@ -9,16 +9,16 @@ import urllib.request
 import psutil
 import pytest
 
-from tasks.runtime.leases import active_leader
 from tasks.runtime.objects import CLAIMS, PODS
+from tasks.runtime.store.members import active_leader
 from tasks.volumes.annotations import job_of
 from tasks.volumes.tasks import RECONCILE
 from tests.support.history import History
 from tests.support.waiting import all_gone, eventually
-from tests.volumes.database import GROW, Database, most_pods_in_flight
-from workers.fleet import KUBETEND, wait_for_flower
+from tests.tasks.volumes.database import GROW, Database, most_pods_in_flight
+from workers.local.fleet import KUBETEND, wait_for_flower
+from workers.local.processes import free_port
 from workers.sandbox.csi import HOLD
-from workers.sandbox.processes import free_port
 
 
 @pytest.fixture

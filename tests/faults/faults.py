@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import psutil
 
-from tasks.runtime.leases import active_leader
-from tasks.runtime.store import StoreError
+from tasks.runtime.store.connection import StoreError
+from tasks.runtime.store.members import active_leader
 from tests.support.waiting import eventually
 
 FAULTS = {}

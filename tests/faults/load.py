@@ -10,10 +10,10 @@ from tasks.gateway.kinds import KINDS
 from tasks.gateway.tasks import PUBLISH
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import INGRESSES, SERVICES, annotations_of, dig, name_of, uid_of
-from tasks.runtime.store import StoreError
+from tasks.runtime.store.connection import StoreError
 from tasks.volumes.annotations import as_annotations, job_of, wants_in
 from tests.faults.world import CONTROLLER, NAMESPACE, TENANT
-from tests.volumes.database import Database
+from tests.tasks.volumes.database import Database
 
 ROUTES = KINDS["HTTPRoute"].resource
 RIVAL = "example.org/mesh"

@@ -14,7 +14,7 @@ import click
 import psutil
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.store import StoreError
+from tasks.runtime.store.connection import StoreError
 from tests.faults import audit
 from tests.faults.faults import FAULTS
 from tests.faults.load import Checks, Gateway, Tenants, Volumes

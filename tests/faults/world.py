@@ -11,9 +11,9 @@ from tests.faults.audit import AuditLog
 from tests.support.data import upstream
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy
+from workers.local.embedded_redis import RedisServer
+from workers.local.processes import ProcessGroup, free_port
 from workers.sandbox.cluster import OWN_CRDS, Sandbox
-from workers.sandbox.processes import ProcessGroup, free_port
-from workers.sandbox.servers import RedisServer
 
 NAMESPACE = "load"
 CONTROLLER = "example.com/edge"

@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from tasks.runtime.context import Runtime
 from tasks.runtime.passes import run_message
 from workers.cli.main import kubetend
-from workers.fleet import KUBETEND, LocalFleet
-from workers.sandbox.processes import ProcessGroup
+from workers.local.fleet import KUBETEND, LocalFleet
+from workers.local.processes import ProcessGroup
 from workers.systems import SYSTEMS, read_settings
 
 JOBS = {job.name: job for system in SYSTEMS for job in system.jobs}

@@ -4,7 +4,7 @@ import threading
 
 from tasks.runtime.objects import name_of
 from tests.support.waiting import eventually
-from workers.watcher import Watcher
+from workers.leader.watcher import Watcher
 
 
 class History:

@@ -15,23 +15,26 @@ from workers.cli.options import cluster_options, output_option, scope_options
 
 # Each command's module, and its line in the help.
 COMMANDS = {
-    "demo": ("demo", "Show the whole product on a throwaway local cluster."),
-    "sandbox": ("local", "Run that cluster alone, until Ctrl-C."),
-    "up": ("local", "Run a leader, a worker and Flower here."),
-    "worker": ("serve", "Run a worker."),
-    "leader": ("serve", "Run a leader: the watches, beat and the ledger's sweep."),
-    "flower": ("serve", "Run Flower, which shows each task and its outcome."),
-    "status": ("status", "Show the fleet and its systems."),
-    "doctor": ("doctor", "Check Redis, credentials, permissions and CRDs."),
-    "pause": ("pause", "Stop the fleet's writes, for some systems or all."),
-    "resume": ("pause", "Let the fleet write again."),
-    "volumes": ("volumes", "Grow or retune a StatefulSet's or TidbCluster's volumes."),
-    "gateway": ("gateway", "Publish Gateway API statuses and keep them true."),
-    "tenants": ("tenants", "Keep tenants' Ingresses and their host copies consistent."),
-    "etcd": ("etcd", "Check which features etcd supports."),
-    "routing": ("routing", "Explain where a Service's traffic goes, and why."),
-    "rbac": ("rbac", "Print the roles that these settings need."),
-    "completion": ("completion", "Print the script that completes commands in a shell."),
+    "demo": ("demo.command", "Show the whole product on a throwaway local cluster."),
+    "sandbox": ("sandbox.command", "Run that cluster alone, until Ctrl-C."),
+    "up": ("cli.up", "Run a leader, a worker and Flower here."),
+    "worker": ("cli.serve", "Run a worker."),
+    "leader": ("cli.serve", "Run a leader: the watches, beat and the ledger's sweep."),
+    "flower": ("cli.serve", "Run Flower, which shows each task and its outcome."),
+    "status": ("cli.status", "Show the fleet and its systems."),
+    "doctor": ("cli.doctor", "Check Redis, credentials, permissions and CRDs."),
+    "pause": ("cli.pause", "Stop the fleet's writes, for some systems or all."),
+    "resume": ("cli.pause", "Let the fleet write again."),
+    "volumes": ("cli.volumes.commands", "Grow or retune a StatefulSet's or TidbCluster's volumes."),
+    "gateway": ("cli.gateway.commands", "Publish Gateway API statuses and keep them true."),
+    "tenants": (
+        "cli.tenants.commands",
+        "Keep tenants' Ingresses and their host copies in step.",
+    ),
+    "etcd": ("cli.etcd.commands", "Check which features etcd supports."),
+    "routing": ("cli.routing.commands", "Explain where a Service's traffic goes, and why."),
+    "rbac": ("cli.rbac", "Print the roles that these settings need."),
+    "completion": ("cli.completion", "Print the script that completes commands in a shell."),
 }
 
 
@@ -44,7 +47,7 @@ class LazyGroup(click.Group):
             if not ctx.resilient_parsing:
                 ctx.fail(f"No such command {cmd_name!r}. {did_you_mean(cmd_name, COMMANDS)}")
             return None
-        module = import_module(f"workers.cli.{COMMANDS[cmd_name][0]}")
+        module = import_module(f"workers.{COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

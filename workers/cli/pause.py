@@ -8,11 +8,11 @@ import click
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError
 from tasks.runtime.pause import CACHE_SECONDS, NAME
-from tasks.runtime.store import StoreError
-from workers import profile
+from tasks.runtime.store.connection import StoreError
 from workers.cli import render
 from workers.cli.options import F, cluster_options, output_option, setting_option, wait_options
 from workers.cli.shell import Shell, pass_shell
+from workers.fleet import running_settings
 from workers.systems import NAMES, SYSTEMS
 
 _POLL = 0.05
@@ -82,7 +82,7 @@ def _fleet_runtime(shell: Shell) -> tuple[Runtime, bool]:
     if namespace := shell.flags.get("namespace"):  # given before the subcommand
         settings = settings.model_copy(update={"home_namespace": namespace})
     try:
-        running = profile.adopt(shell.runtime.store, settings)
+        running = running_settings.adopt(shell.runtime.store, settings)
     except StoreError:
         running = None
     named = "home_namespace" in settings.model_fields_set

@@ -6,13 +6,13 @@ import os
 import click
 
 from tasks.runtime.errors import BadInput, KubetendError
-from tasks.runtime.leases import node_name
 from tasks.runtime.settings import FlowerSettings
-from workers import flower_view
+from tasks.runtime.store.members import node_name
+from workers.celery_app import flower_view
 from workers.cli.options import cluster_options, setting_option
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.signals import stop_event
-from workers.sandbox.processes import is_free
+from workers.local.processes import is_free
 from workers.systems import enabled
 
 
@@ -23,7 +23,7 @@ from workers.systems import enabled
 def worker() -> None:
     """Run a worker. Start as many as you like; SIGTERM finishes the passes in hand."""
     from workers.app import app
-    from workers.worker import run_worker
+    from workers.celery_app.worker import run_worker
 
     raise SystemExit(run_worker(app))
 
@@ -40,14 +40,14 @@ def leader(shell: Shell) -> None:
     systems = enabled(shell.settings)
 
     from workers.app import app, runtime
-    from workers.leader import Leader
+    from workers.leader.election import Leader
 
     candidate = Leader(app, runtime(), systems)
     monitoring = shell.settings.monitoring
     if monitoring.leader_port:
-        from workers.endpoint import serve
-        from workers.exporter import Exporter
-        from workers.health import LeaderHealth
+        from workers.monitoring.exporter import Exporter
+        from workers.monitoring.probes import LeaderHealth
+        from workers.monitoring.server import serve
 
         health = LeaderHealth(runtime().store, monitoring.stall_after, lambda: candidate.alive_at)
         exporter = Exporter(shell.settings, node_name("leader"))

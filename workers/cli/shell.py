@@ -9,10 +9,10 @@ import click
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused, Unreachable
-from tasks.runtime.leases import Roster, active_leader
 from tasks.runtime.logs import configure_logging
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.settings import Settings
+from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import Job
 from tasks.runtime.text import plural
 from workers.cli import render

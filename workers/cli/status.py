@@ -9,14 +9,14 @@ import click
 from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.leases import Roster, active_leader
 from tasks.runtime.passes import LAST_SUCCESS
+from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import System
 from tasks.runtime.text import plural
-from workers import profile, report
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option
 from workers.cli.shell import Shell, pass_shell
+from workers.fleet import report, running_settings
 from workers.systems import SYSTEMS
 
 _MOST_FAILING_SHOWN = 10
@@ -35,7 +35,7 @@ def status(shell: Shell) -> None:
       kubetend status -o json | jq '.systems[].failing'
     """
     store = shell.runtime.store
-    runtime = report.impatient(profile.adopt(store, shell.settings) or shell.settings)
+    runtime = report.impatient(running_settings.adopt(store, shell.settings) or shell.settings)
     paused, why_unknown = report.pauses(runtime)
     leader = active_leader(store)
     succeeded = {name: at for (name,), at in LAST_SUCCESS.stored(store)}

@@ -13,11 +13,11 @@ from pydantic import SecretStr
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import NAMESPACES, Object
 from tasks.runtime.settings import Settings
-from tasks.runtime.store import Store
+from tasks.runtime.store.connection import Store
 from workers.cli import render
-from workers.fleet import KUBETEND, LocalFleet, wait_for_flower
+from workers.local.fleet import KUBETEND, LocalFleet, wait_for_flower
+from workers.local.processes import free_port
 from workers.sandbox.cluster import Sandbox
-from workers.sandbox.processes import free_port
 
 
 class Stage:

@@ -10,7 +10,7 @@ from tasks.runtime.kube import Kube
 from tasks.runtime.objects import NAMESPACES, Resource, dig
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Permission, System
-from workers.doctor.finding import Finding
+from workers.doctor.check import Check
 from workers.rbac import Account, needs, places
 from workers.systems import enabled
 
@@ -37,11 +37,11 @@ class Access(NamedTuple):
         return " ".join(filter(None, (kind, self.name, where)))
 
 
-def check_cluster(kube: Kube, settings: Settings, account: Account | None) -> Iterator[Finding]:
+def check_cluster(kube: Kube, settings: Settings, account: Account | None) -> Iterator[Check]:
     """Permissions are those of `account`, or else of the credentials in use."""
     try:
         version = kube.read("reach the cluster", "/version").get("gitVersion")
-        yield Finding("credentials", "ok", f"{_who_am_i(kube)} on Kubernetes {version}")
+        yield Check("credentials", "ok", f"{_who_am_i(kube)} on Kubernetes {version}")
         yield from _home(kube, settings.home_namespace)
         for name, permissions in needs(settings).items():
             if wanted := _accesses(permissions, settings):
@@ -51,11 +51,11 @@ def check_cluster(kube: Kube, settings: Settings, account: Account | None) -> It
                 yield _custom_resources(kube, system)
     except Forbidden as error:
         fix = "Use credentials that may create access reviews, or leave out --as."
-        yield Finding("permissions", "failed", error.detail, fix)
+        yield Check("permissions", "failed", error.detail, fix)
     except KubetendError as error:
         fix = "Check that `kubectl auth whoami` works with the same kubeconfig and context."
         detail = error.detail if isinstance(error, Unauthorized) else str(error)
-        yield Finding("credentials", "unreachable", detail, fix)
+        yield Check("credentials", "unreachable", detail, fix)
 
 
 def _who_am_i(kube: Kube) -> str:
@@ -65,11 +65,11 @@ def _who_am_i(kube: Kube) -> str:
         return "an unnamed user"
 
 
-def _home(kube: Kube, namespace: str) -> Iterator[Finding]:
+def _home(kube: Kube, namespace: str) -> Iterator[Check]:
     try:
         if not kube.find(NAMESPACES, None, namespace):
             fix = f"Run `kubectl create namespace {namespace}`, or correct home_namespace."
-            yield Finding("home namespace", "failed", f"{namespace} does not exist", fix)
+            yield Check("home namespace", "failed", f"{namespace} does not exist", fix)
     except Forbidden:
         pass  # the fleet itself has no need to look
 
@@ -86,9 +86,7 @@ def _accesses(permissions: Sequence[Permission], settings: Settings) -> list[Acc
     return list(dict.fromkeys(accesses))
 
 
-def _permissions(
-    kube: Kube, name: str, wanted: Sequence[Access], account: Account | None
-) -> Finding:
+def _permissions(kube: Kube, name: str, wanted: Sequence[Access], account: Account | None) -> Check:
     with ThreadPoolExecutor(_THREADS) as pool:
         answers = list(pool.map(partial(_is_allowed, kube, account), wanted))
     missing: dict[str, list[str]] = {}
@@ -96,11 +94,11 @@ def _permissions(
         if not allowed:
             missing.setdefault(access.target, []).append(access.verb)
     if not missing:
-        return Finding(f"{name} permissions", "ok", f"all {len(wanted)} granted")
+        return Check(f"{name} permissions", "ok", f"all {len(wanted)} granted")
     detail = "; ".join(f"{', '.join(verbs)} {target}" for target, verbs in missing.items())
     subject = f"{account.namespace}/{account.name}" if account else "NAMESPACE/SERVICEACCOUNT"
     fix = f"Upgrade the chart, or run `kubetend rbac {subject} | kubectl apply -f -`."
-    return Finding(f"{name} permissions", "failed", f"cannot {detail}", fix)
+    return Check(f"{name} permissions", "failed", f"cannot {detail}", fix)
 
 
 def _is_allowed(kube: Kube, account: Account | None, access: Access) -> bool:
@@ -114,11 +112,11 @@ def _is_allowed(kube: Kube, account: Account | None, access: Access) -> bool:
     return bool(dig(review, "status", "allowed"))
 
 
-def _custom_resources(kube: Kube, system: System) -> Finding:
+def _custom_resources(kube: Kube, system: System) -> Check:
     check = f"{system.name} CRDs"
     if absent := [each for each in system.custom_resources if not kube.serves(each)]:
         kinds = ", ".join(each.kind for each in absent)
         groups = ", ".join(sorted({each.group for each in absent}))
         fix = f"If you use these kinds, install their CRDs from {groups}. No restart is needed."
-        return Finding(check, "warning", f"not installed, so not served: {kinds}", fix)
-    return Finding(check, "ok", f"all {len(system.custom_resources)} installed")
+        return Check(check, "warning", f"not installed, so not served: {kinds}", fix)
+    return Check(check, "ok", f"all {len(system.custom_resources)} installed")

@@ -6,19 +6,19 @@ from typing import Any
 from redis.exceptions import AuthenticationError, ResponseError
 from redis.sentinel import MasterNotFoundError
 
-from tasks.runtime.leases import Roster, active_leader
-from tasks.runtime.store import Store, StoreError, cause_of
+from tasks.runtime.store.connection import Store, StoreError, cause_of
+from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.text import plural
-from workers.doctor.finding import Finding
+from workers.doctor.check import Check
 
 _OLDEST = (6, 2)
 _WRITING_SCRIPT = "return redis.call('SET', KEYS[1], 1, 'PX', 1)"
 
 
-def check_store(store: Store) -> Iterator[Finding]:
+def check_store(store: Store) -> Iterator[Check]:
     try:
         info = store.redis.info()
-        yield Finding("redis", "ok", f"{store.address} answers")
+        yield Check("redis", "ok", f"{store.address} answers")
         yield from judge(info)
         yield _scripts(store)
         yield _fleet(store)
@@ -32,45 +32,45 @@ def check_store(store: Store) -> Iterator[Finding]:
             fix = "Check the Sentinels' addresses, the master's name and sentinel_password."
         elif isinstance(error, ResponseError):
             fix = "Allow this Redis user the commands INFO and EVAL, and kubetend's keys."
-        yield Finding("redis", "unreachable", f"{store.address}: {cause_of(error)}", fix)
+        yield Check("redis", "unreachable", f"{store.address}: {cause_of(error)}", fix)
 
 
-def judge(info: Mapping[str, Any]) -> Iterator[Finding]:
+def judge(info: Mapping[str, Any]) -> Iterator[Check]:
     version = str(info.get("redis_version", "0"))
     if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST:
-        yield Finding("redis version", "failed", version, "Upgrade to Redis 6.2 or newer.")
+        yield Check("redis version", "failed", version, "Upgrade to Redis 6.2 or newer.")
     elif info.get("cluster_enabled"):
         fix = "Use a single Redis, or Sentinel."
-        yield Finding("redis version", "failed", f"{version} in cluster mode", fix)
+        yield Check("redis version", "failed", f"{version} in cluster mode", fix)
     else:
-        yield Finding("redis version", "ok", version)
+        yield Check("redis version", "ok", version)
 
     if info.get("aof_enabled"):
-        yield Finding("redis persistence", "ok", "append-only file")
+        yield Check("redis persistence", "ok", "append-only file")
     else:
         detail = "no append-only file: a restart can forget published Gateway statuses"
-        yield Finding("redis persistence", "warning", detail, "Set `appendonly yes` in redis.conf.")
+        yield Check("redis persistence", "warning", detail, "Set `appendonly yes` in redis.conf.")
 
     if (policy := info.get("maxmemory_policy", "noeviction")) == "noeviction":
-        yield Finding("redis eviction", "ok", policy)
+        yield Check("redis eviction", "ok", policy)
     else:
         fix = "Set `maxmemory-policy noeviction` in redis.conf."
-        yield Finding("redis eviction", "failed", f"{policy} may drop queued work", fix)
+        yield Check("redis eviction", "failed", f"{policy} may drop queued work", fix)
 
 
-def _scripts(store: Store) -> Finding:
+def _scripts(store: Store) -> Check:
     try:
         store.redis.eval(_WRITING_SCRIPT, 1, store.key("doctor"))
     except ResponseError as error:
         fix = "Use the master, with memory to spare, as a user who may run EVAL."
-        return Finding("redis scripts", "failed", str(error), fix)
-    return Finding("redis scripts", "ok", "can run and write")
+        return Check("redis scripts", "failed", str(error), fix)
+    return Check("redis scripts", "ok", "can run and write")
 
 
-def _fleet(store: Store) -> Finding:
+def _fleet(store: Store) -> Check:
     leader, workers = active_leader(store), Roster(store, "worker").live()
     detail = f"{'a' if leader else 'no'} leader, {plural(len(workers), 'worker')}"
     if leader and workers:
-        return Finding("fleet", "ok", detail)
+        return Check("fleet", "ok", detail)
     fix = "Run `kubetend up`, or `kubetend leader` and `kubetend worker`."
-    return Finding("fleet", "warning", detail, fix)
+    return Check("fleet", "warning", detail, fix)

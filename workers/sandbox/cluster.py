@@ -9,9 +9,10 @@ from typing import Self
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import Resource, condition_of
 from tasks.runtime.settings import SandboxSettings
-from workers.sandbox import binaries
-from workers.sandbox.processes import ProcessGroup
-from workers.sandbox.servers import ApiServer, Etcd, RedisServer, start_controllers
+from workers.local import binaries
+from workers.local.embedded_redis import RedisServer
+from workers.local.processes import ProcessGroup
+from workers.sandbox.servers import ApiServer, Etcd, start_controllers
 from workers.sandbox.standins import StandIns
 
 NOTICE = (

@@ -11,8 +11,8 @@ from tasks.runtime.errors import KubetendError
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import CLAIMS, PODS, Object, Resource, uid_of
 from tasks.runtime.system import Change
+from workers.leader.watcher import Watcher
 from workers.sandbox import csi, kubelet, tidb
-from workers.watcher import Watcher
 
 log = structlog.get_logger()
 

@@ -3,10 +3,9 @@
 import time
 from typing import Any
 
-from tasks.runtime import events
 from tasks.runtime.clock import format_duration, format_time, parse_duration, parse_time
 from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.kube import Kube
+from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import Object, dig, name_of
 from tasks.volumes import annotations
 from tasks.volumes.annotations import Wants

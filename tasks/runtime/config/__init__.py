@@ -1,0 +1,1 @@
+"""Reads settings and users' files."""

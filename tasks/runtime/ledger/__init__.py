@@ -1,0 +1,1 @@
+"""The ledger, which decides when a key is sent, and the leases of running messages."""

@@ -1,0 +1,1 @@
+"""Redis, and the values that we keep there."""

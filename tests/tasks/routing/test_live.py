@@ -1,0 +1,161 @@
+"""Against the real API server and EndpointSlice controller."""
+
+import json
+
+import pytest
+
+from tasks.routing.model import SERVICE_LABEL, SILENCE, TOPOLOGY_MODE
+from tasks.routing.tasks import AUDIT, FINDINGS, SYSTEM
+from tasks.runtime.objects import ENDPOINT_SLICES, EVENTS, NODES, PODS, SERVICES, Resource
+from tasks.runtime.system import EVERYTHING
+from tests.support.waiting import eventually
+from tests.tasks.routing.objects import endpoint, endpoint_slice, node, service
+from workers.sandbox.kubelet import READY
+
+ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
+
+
+@pytest.fixture
+def nodes(kube, namespace):
+    made = {z: kube.create(NODES, node(f"{namespace}-{z}", f"zone-{z}")) for z in "abc"}
+    yield {zone: each["metadata"]["name"] for zone, each in made.items()}
+    for each in made.values():
+        kube.delete(NODES, each)
+
+
+@pytest.fixture
+def fleet(make_fleet, nodes):
+    return make_fleet(systems=["routing"])
+
+
+@pytest.fixture
+def deploy(kube, namespace, nodes):
+    """Pods in the given zones, capitals for unready ones, and a Service for them."""
+
+    def deploy(zones, **spec):
+        eventually(lambda: kube.find(ACCOUNTS, namespace, "default"))
+        for number, zone in enumerate(zones):
+            metadata = {
+                "namespace": namespace,
+                "name": f"web-{number}",
+                "labels": {"app": "web"},
+                "annotations": {READY: str(zone.islower()).lower()},
+            }
+            pod = {"nodeName": nodes[zone.lower()], "containers": [{"name": "c", "image": "none"}]}
+            kube.create(PODS, {"metadata": metadata, "spec": pod})
+        eventually(lambda: all(pod["status"].get("podIP") for pod in kube.list(PODS, namespace)))
+        kube.create(SERVICES, service(namespace=namespace, clusterIP="", **spec))
+        eventually(lambda: len(endpoints()) == len(zones))
+        return {each["targetRef"]["name"]: f"{each['addresses'][0]}:80" for each in endpoints()}
+
+    def endpoints():
+        slices = kube.list(ENDPOINT_SLICES, namespace, labels=f"{SERVICE_LABEL}=web")
+        return [each for found in slices for each in found["endpoints"] or ()]
+
+    return deploy
+
+
+@pytest.fixture
+def break_service(kube, namespace):
+    """A Service without a selector, and a function that sets the state of its one endpoint."""
+    kube.create(SERVICES, service(namespace=namespace, clusterIP="", selector=None))
+    kube.create(ENDPOINT_SLICES, endpoint_slice(endpoint(1, state="unready"), namespace=namespace))
+
+    def set_state(state):
+        current = kube.get(ENDPOINT_SLICES, namespace, "web-1")
+        kube.patch(ENDPOINT_SLICES, current, {"endpoints": [endpoint(1, state=state)]})
+
+    return set_state
+
+
+def reasons(kube, namespace):
+    found = kube.list(EVENTS, namespace, fields="source=kubetend")
+    return sorted((e["type"], e["reason"], e["involvedObject"]["name"]) for e in found)
+
+
+def explained(fleet, namespace, *flags):
+    result = fleet.invoke("routing", "explain", "web", "-n", namespace, "-o", "json", *flags)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_explains_the_hints_that_the_controller_wrote(fleet, sandbox, namespace, nodes, deploy):
+    pods = deploy("aabB", trafficDistribution="PreferClose")
+    answer = explained(fleet, namespace)
+    groups = {name: g for g in answer["ports"][0]["internal"] for name in g["nodes"]}
+    a, b, c = (groups[nodes[zone]] for zone in "abc")
+    assert (a["rule"], a["endpoints"]) == ("zone-hints", sorted([pods["web-0"], pods["web-1"]]))
+    assert (b["rule"], b["endpoints"]) == ("zone-hints", [pods["web-2"]])
+    assert (c["rule"], len(c["endpoints"])) == ("all-ready", 3)
+    assert a["left_out"] == [
+        {"endpoints": [pods["web-2"]], "reason": "hinted for zone-b"},
+        {"endpoints": [pods["web-3"]], "reason": "not ready"},
+    ]
+
+    flags = ("routing", "table", "-n", namespace, "-o", "json", "--node", nodes["a"])
+    live = fleet.invoke(*flags).stdout
+    assert json.loads(live)[0]["internal"]["endpoints"] == a["endpoints"]
+    for form in ("json", "yaml"):
+        saved = sandbox.kubectl("get", "nodes,services,endpointslices", "-n", namespace, "-o", form)
+        assert fleet.invoke(*flags, "-f", "-", stdin=saved).stdout == live
+
+
+def test_explains_why_the_controller_wrote_no_hints(fleet, namespace, deploy):
+    deploy("ab", annotations={TOPOLOGY_MODE: "Auto"})
+    (finding,) = explained(fleet, namespace)["findings"]
+    assert finding["code"] == "hints-missing"
+    assert "nothing here prevents" not in finding["message"]
+
+
+def test_a_misspelt_service_gets_a_suggestion(fleet, namespace, break_service):
+    result = fleet.invoke("routing", "explain", "wbe", "-n", namespace)
+    assert result.exit_code == 2
+    assert "Did you mean 'web'?" in result.stderr
+
+
+def test_a_new_finding_becomes_one_event(fleet, kube, namespace, break_service):
+    event = ("Warning", "NoReadyEndpoints", "web")
+    before = [list(kube.list(each, namespace)) for each in (SERVICES, ENDPOINT_SLICES)]
+    assert fleet.run(AUDIT, EVERYTHING).verdict == "done"
+    assert reasons(kube, namespace) == [event]
+    assert [list(kube.list(each, namespace)) for each in (SERVICES, ENDPOINT_SLICES)] == before
+
+    fleet.runtime.snapshots("routing").drop("audit")  # as after a crash, or the loss of Redis
+    fleet.run(AUDIT, EVERYTHING)
+    break_service("gone")  # the slice changes, the finding stays
+    fleet.run(AUDIT, EVERYTHING)
+    assert reasons(kube, namespace) == [event]
+
+    for state in ("ready", "unready"):
+        break_service(state)
+        fleet.run(AUDIT, EVERYTHING)
+    assert reasons(kube, namespace) == [event, event]
+
+
+def test_a_silenced_finding_becomes_none(fleet, kube, namespace, break_service):
+    silence = {"metadata": {"annotations": {SILENCE: "no-ready-endpoints"}}}
+    kube.patch(SERVICES, kube.get(SERVICES, namespace, "web"), silence)
+    assert "1 silenced" in fleet.run(AUDIT, EVERYTHING).message
+    assert reasons(kube, namespace) == []
+
+
+def test_the_last_result_is_stored(fleet, break_service):
+    assert SYSTEM.summary(fleet.runtime) == "no audit yet"
+    assert "no audit yet" in fleet.invoke("routing", "audit", "--last").stderr
+    fleet.run(AUDIT, EVERYTHING)
+    assert "1 error" in SYSTEM.summary(fleet.runtime)
+    assert (("error",), 1) in FINDINGS.read(fleet.runtime)
+    stored, fresh = (fleet.invoke("routing", "audit", flag, "-ojson") for flag in ("--last", "-A"))
+    assert (stored.exit_code, fresh.exit_code) == (1, 1)
+    assert json.loads(stored.stdout)["services"] == json.loads(fresh.stdout)["services"]
+
+
+def test_the_audit_takes_no_key(fleet):
+    assert fleet.run(AUDIT, "shop/web").verdict == "refused"
+
+
+def test_beat_runs_the_audit_again(make_fleet, nodes, kube, namespace, break_service):
+    make_fleet(systems=["routing"], routing={"interval": "1s"}).start()
+    eventually(lambda: reasons(kube, namespace))
+    break_service("draining")
+    eventually(lambda: ("Warning", "TerminatingFallback", "web") in reasons(kube, namespace))

@@ -1,0 +1,167 @@
+"""Two tenants cannot take each other's namespace or host name."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from threading import Barrier
+
+import pytest
+
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import KubetendError
+from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
+from tasks.runtime.system import Request
+from tasks.tenants import hostnames, names
+from tasks.tenants.tasks import DOWNWARD
+from tests.tasks.tenants.objects import spec
+from tests.tasks.tenants.world import record_requests
+
+
+def unguarded(runtime, key, failures=0):
+    """A pass with no claim in Redis, as after a pause or a flush."""
+    try:
+        return DOWNWARD.run(runtime, Request(key, failures)).verdict
+    except KubetendError:
+        return "failed"
+
+
+def at_once(world, *keys):
+    barrier = Barrier(len(keys))
+
+    def run(key):
+        barrier.wait()
+        return unguarded(world.fleet.runtime, key)
+
+    with ThreadPoolExecutor(len(keys)) as pool:
+        return list(pool.map(run, keys))
+
+
+def serving(world, host):
+    return [
+        annotations_of(obj).get(names.CLUSTER)
+        for obj in world.host.list(INGRESSES)
+        if host in hostnames.served_by(obj["spec"])
+    ]
+
+
+def test_the_first_claimant_keeps_a_name_until_it_lets_go(world, a, b):
+    host = world.shared_domain
+    a.synced(body=spec(host))
+    a.synced("api", spec(host, path="/api"))
+    late = b.add(body=spec(b.domain, tls=[{"hosts": [host]}]))
+    assert a.place() in b.down().message
+    assert a.name not in b.events(late)["HostTaken"]
+    assert b.copy() is None
+
+    for name in ("web", "api"):
+        a.remove(name, watched=True)
+        a.down(name)
+    b.patrol()
+    assert serving(world, host) == [b.name]
+    assert names.RESERVED_HOSTS not in annotations_of(b.copy())
+
+
+@pytest.mark.parametrize("held", ["web.{}", "*.{}"])
+def test_the_hosts_own_ingresses_count(world, a, namespace, held):
+    metadata = {"name": "own", "namespace": namespace}
+    world.host.create(INGRESSES, {"metadata": metadata, "spec": spec(held.format(a.domain))})
+    original = a.add()
+    assert a.down().verdict == "refused"
+    assert (list(a.events(original)), a.copy()) == (["HostTaken"], None)
+
+
+def test_a_name_asked_for_at_the_same_instant_goes_to_one(world, a, b):
+    for number in range(4):
+        name, host = f"n{number}", f"n{number}.{world.shared_domain}"
+        for side in (a, b):
+            side.add(name, spec(host))
+        at_once(world, a.key(name), b.key(name))
+        assert len(serving(world, host)) <= 1
+        for side in (a, b, a):
+            side.down(name)
+        assert len(serving(world, host)) == 1
+        assert [a.copy(name), b.copy(name)].count(None) == 1
+
+
+@pytest.mark.parametrize("editing", [False, True], ids=["creating", "editing"])
+@pytest.mark.parametrize("lets_go", [False, True], ids=["keeps", "lets go"])
+def test_a_worker_paused_before_any_write_cannot_take_a_name(
+    world, a, b, monkeypatch, editing, lets_go
+):
+    """While a's worker sleeps, a's Ingress may be synced and deleted, and b asks for the name."""
+    a.synced("first")
+    for pause_at in count():
+        name, host = f"n{pause_at}", f"n{pause_at}.{world.shared_domain}"
+        if editing:
+            a.synced(name)
+            a.edit(name, spec=spec(host))
+        else:
+            a.add(name, spec(host))
+        b.add(name, spec(host))
+        steps, woken = count(), []
+
+        def sleep(method, _path, name=name, pause_at=pause_at, steps=steps, woken=woken):
+            if method != "GET" and next(steps) == pause_at:
+                if lets_go:
+                    a.down(name)
+                    a.remove(name, watched=True)
+                    a.down(name)
+                woken.append(unguarded(world.fleet.runtime, b.key(name), failures=9))
+
+        paused = Runtime(world.fleet.settings)
+        record_requests(monkeypatch, paused.kube, sleep)
+        unguarded(paused, a.key(name))
+        if not woken:
+            break
+        assert (woken, serving(world, host)) == (["done"], [b.name])
+    assert pause_at >= 2
+
+
+def test_a_dead_workers_reservation_holds_nobody_up_for_good(world, a, b, monkeypatch):
+    for side in (a, b):
+        side.add(body=spec(world.shared_domain))
+
+    def die(method, _path):
+        if method == "PUT":
+            raise KubetendError("killed")
+
+    doomed = Runtime(world.fleet.settings)
+    record_requests(monkeypatch, doomed.kube, die)
+    assert unguarded(doomed, a.key()) == "failed"
+    assert [b.down().verdict for _ in range(4)] == ["failed", "failed", "failed", "done"]
+    a.patrol()
+    assert (serving(world, world.shared_domain), a.copy()) == ([b.name], None)
+
+
+def test_a_namespace_asked_for_at_the_same_instant_goes_to_one(world, a, b):
+    a.name, b.name = world.id, f"{world.id}-x"
+    world.configure()
+    asked = {a: a.add("one", namespace="x-web"), b: b.add("two", namespace="web")}
+    verdicts = at_once(world, a.key("one", "x-web"), b.key("two", "web"))
+    assert sorted(verdicts) == ["done", "refused"]
+    winner, loser = (a, b) if verdicts[0] == "done" else (b, a)
+    [copy] = world.host.list(INGRESSES, b.place("web"))
+    namespace = world.host.get(NAMESPACES, None, b.place("web"))
+    assert {annotations_of(obj)[names.CLUSTER] for obj in (copy, namespace)} == {winner.name}
+    assert "NamespaceTaken" in loser.events(asked[loser])
+
+
+def test_a_namespace_that_changed_hands_is_not_written(world, a):
+    copy = a.synced()
+    namespace = world.host.get(NAMESPACES, None, a.place())
+    world.host.patch(NAMESPACES, namespace, {"metadata": {"annotations": {names.CLUSTER: "x"}}})
+    a.edit(spec=spec(a.domain))
+    assert a.down().verdict == "refused"
+    a.remove(watched=True)
+    for step in (a.down, a.patrol, a.patrol):
+        step()
+    assert a.copy() == copy
+
+
+def test_another_installations_copies_are_left_alone(world, a):
+    copy = a.synced()
+    a.remove()
+    world.configure(installation="other")
+    a.patrol()
+    a.patrol()
+    a.add("second")
+    assert (a.down("second").verdict, a.copy()) == ("refused", copy)

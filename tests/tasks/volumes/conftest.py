@@ -1,0 +1,38 @@
+import pytest
+
+from tasks.runtime.objects import ATTRIBUTES_CLASSES, STORAGE_CLASSES
+from tests.tasks.volumes.database import Database
+from workers.sandbox.csi import DRIVER
+
+
+@pytest.fixture
+def database(kube, make_fleet, namespace):
+    """A Database that is not yet created. Keyword arguments are volumes settings."""
+
+    def make(name="db", fleet=None, **settings):
+        fleet = fleet or make_fleet(systems=["volumes"], volumes=settings)
+        return Database(kube, fleet, namespace, name)
+
+    return make
+
+
+@pytest.fixture
+def storage_class(kube, namespace):
+    def create(name="sc", driver=DRIVER, **parameters):
+        metadata = {"name": f"{namespace}-{name}"}
+        fields = {"provisioner": driver, "allowVolumeExpansion": True, "parameters": parameters}
+        kube.create(STORAGE_CLASSES, {"metadata": metadata, **fields})
+        return metadata["name"]
+
+    return create
+
+
+@pytest.fixture
+def attributes_class(kube, namespace):
+    def create(name="vac", driver=DRIVER, **parameters):
+        metadata = {"name": f"{namespace}-{name}"}
+        fields = {"driverName": driver, "parameters": {"iops": "1", **parameters}}
+        kube.create(ATTRIBUTES_CLASSES, {"metadata": metadata, **fields})
+        return metadata["name"]
+
+    return create

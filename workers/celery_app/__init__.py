@@ -1,0 +1,1 @@
+"""Celery itself: its configuration, our tasks, sending, consuming and Flower."""

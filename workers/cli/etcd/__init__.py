@@ -1,0 +1,1 @@
+"""`kubetend etcd`: parses arguments and prints results."""

@@ -1,0 +1,1 @@
+"""`kubetend gateway`: parses arguments and prints results."""

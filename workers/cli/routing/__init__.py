@@ -1,0 +1,1 @@
+"""`kubetend routing`: parses arguments and prints results."""

@@ -1,0 +1,1 @@
+"""`kubetend tenants`: parses arguments and prints results."""

@@ -1,0 +1,1 @@
+"""`kubetend volumes`: parses arguments and prints results."""

@@ -1,0 +1,1 @@
+"""A fleet on this machine: child processes, an embedded Redis, downloaded programs."""

@@ -1,0 +1,32 @@
+"""`sandbox`: a throwaway cluster on this machine, until Ctrl-C."""
+
+import os
+import shlex
+import sysconfig
+from collections.abc import Mapping
+
+import click
+
+from workers.cli import render
+from workers.cli.shell import Shell, pass_shell
+from workers.cli.signals import supervise
+from workers.sandbox.cluster import NOTICE, Sandbox
+
+
+@click.command()
+@pass_shell
+def sandbox(shell: Shell) -> None:
+    """Run a throwaway local cluster and Redis until Ctrl-C, and print what to export."""
+    render.note(f"Starting the sandbox. {NOTICE}")
+    with Sandbox(shell.settings.sandbox, pace=0.3) as cluster:
+        cluster.install_crds()
+        print_exports(cluster, cluster.exports)
+        render.note("Ready. Paste those lines into another shell. Ctrl-C removes everything.")
+        supervise(cluster.group.members)
+
+
+def print_exports(cluster: Sandbox, variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        render.line(f"export {name}={shlex.quote(value)}")
+    programs = f"{cluster.binaries}{os.pathsep}{sysconfig.get_path('scripts')}"
+    render.line(f'export PATH={shlex.quote(programs)}{os.pathsep}"$PATH"')
