@@ -51,13 +51,14 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
     import_module("kubernetes.client.rest")  # once, before the children are forked
     _hide_passwords_in_stats()
     member = Member(sender.hostname, sender.concurrency)
+    shared = running_settings.shared_part(settings)
     roster = Roster(runtime().store, "worker")
 
     # Heartbeats come from the consumer's own loop, so they stop when it hangs.
     def announce(**_: Any) -> None:
         with suppress(StoreError):
             roster.announce(member)
-            running_settings.publish(runtime().store, settings)
+            running_settings.publish(runtime().store, shared)
 
     def leave(**_: Any) -> None:
         with suppress(StoreError):

@@ -18,6 +18,7 @@ from tasks.etcd.settings import NAME, Cluster, EtcdSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput
 from tasks.runtime.ledger.lease import current_claim
+from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome, done, failed
 from tasks.runtime.store.snapshots import Snapshots
 
@@ -108,5 +109,5 @@ def _updated(record: Record, heard: Answer | str) -> Record:
     return rules.after_silence(record, heard, time.time())
 
 
-def _snapshots(runtime: Runtime) -> Snapshots:
+def _snapshots(runtime: Runtime) -> Snapshots[Object]:
     return runtime.snapshots("etcd")

@@ -40,7 +40,7 @@ def read_service(kube: Kube, namespace: str, name: str) -> Inventory:
     return Inventory(chain([{**service, "kind": "Service"}], slices, kube.list(NODES)))
 
 
-def last_audit(runtime: Runtime) -> Snapshot | None:
+def last_audit(runtime: Runtime) -> Snapshot[Object] | None:
     return runtime.snapshots(_COLLECTION).get(_NAME)
 
 

@@ -12,6 +12,7 @@ import structlog
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused
+from tasks.runtime.findings import reaches, worst_first
 from tasks.runtime.ledger.lease import Claim, Lease, current_claim
 from tasks.runtime.ledger.ledger import Result
 from tasks.runtime.ledger.renewal import renewer_for
@@ -32,7 +33,7 @@ LAST_SUCCESS = Gauge(
 )
 METRICS = (PASSES, RETRIES, DURATION, LAST_SUCCESS)
 
-PAUSED = wait(30, "paused; `kubetend resume` goes on")
+PAUSED = wait(30, "paused; `kubetend resume` goes on", reason="paused")
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
     with renewer_for(runtime.ledger).holding(job, ticket, lease):
         timed = _run_passes(runtime, job, failures, lease)
     results = {key: result for key, (result, _) in timed.items()}
+    _record_findings(runtime, job, results)  # first, so that whoever awaits the pass sees them
     if not runtime.ledger.finish(job, ticket, results):
         # A late write may have landed after the pass that replaced this one.
         runtime.ledger.add(job, results)
@@ -65,6 +67,15 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
             if result.outcome.verdict == "done":
                 tally.set(LAST_SUCCESS, time.time(), job.system)
     return {key: result.outcome for key, result in results.items()}
+
+
+def _record_findings(runtime: Runtime, job: Job, results: Mapping[str, Result]) -> None:
+    found = {
+        key: r.outcome.findings for key, r in results.items() if r.outcome.findings is not None
+    }
+    for finding in runtime.findings.record(job.name, found):
+        if reaches(finding.severity, "error"):
+            log.error("finding", **vars(finding))
 
 
 def _run_passes(
@@ -90,7 +101,7 @@ def _run_passes(
         with structlog.contextvars.bound_contextvars(task=job.name, key=key):
             try:
                 if started > last_start:
-                    outcome = wait(0, "its message ran out of time")
+                    outcome = wait(0, "its message ran out of time", reason="out-of-time")
                 else:
                     request = Request(key, failures[key], preloaded.get(key))
                     outcome = shared_outcome or job.run(runtime, request)
@@ -140,9 +151,9 @@ def _side_by_side(run: Callable[[str], T], keys: list[str], threads: int) -> dic
 
 def _outcome_of(runtime: Runtime, error: Exception) -> Outcome:
     if isinstance(error, Refused):
-        return refused(str(error))
+        return refused(str(error), reason=type(error).__name__)
     if isinstance(error, KubetendError):
-        return failed(str(error), at_least=retry_after(error))
+        return failed(str(error), at_least=retry_after(error), reason=type(error).__name__)
     if isinstance(error, StoreError):
         return failed(str(runtime.store.explain(error)))
     log.error("pass crashed", exc_info=error)
@@ -154,7 +165,17 @@ def _settled(job: Job, outcome: Outcome, failures: int) -> Outcome:
     delay = outcome.delay
     if outcome.verdict == "failed":
         delay = max(delay, job.backoff.delay(failures + 1))
-    return replace(outcome, message=shorten(printable(redact(outcome.message)), 1000), delay=delay)
+    findings = outcome.findings
+    if findings or outcome.verdict in ("done", "refused"):
+        findings = tuple(
+            replace(f, subject=_safe(f.subject), message=_safe(f.message), action=_safe(f.action))
+            for f in worst_first(findings or ())
+        )
+    return replace(outcome, message=_safe(outcome.message), delay=delay, findings=findings)
+
+
+def _safe(text: str) -> str:
+    return shorten(printable(redact(text)), 1000)
 
 
 def _log(outcome: Outcome, *, quiet: bool) -> None:

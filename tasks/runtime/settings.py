@@ -60,6 +60,8 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
     key: ClassVar[str]
+    # What the fleet tells commands through Redis, as pydantic's `include`. Never a credential.
+    shared: ClassVar[Any] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -129,6 +131,8 @@ class SandboxSettings(Section):
 
 
 class Settings(Section):
+    shared: ClassVar[Any] = {"systems", "namespaces", "home_namespace"}
+
     redis_url: SecretStr = Field(
         SecretStr("redis://127.0.0.1:6379/0"),
         description="`redis://`, `rediss://` (TLS), `sentinel://` or `sentinels://` (TLS).",

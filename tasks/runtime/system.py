@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tasks.runtime.context import Runtime
+from tasks.runtime.findings import Code
 from tasks.runtime.kube import Kube
 from tasks.runtime.kube.permissions import Permission as Permission
 from tasks.runtime.metrics import Metric
@@ -123,3 +124,4 @@ class System:
     calls: Sequence[Call] = ()
     metrics: Sequence[Metric] = ()
     custom_resources: Sequence[Resource] = ()  # used where installed; `doctor` reports on them
+    findings: Sequence[Code] = ()  # all that its passes can report, by `Outcome.with_findings`

@@ -48,7 +48,7 @@ def status(shell: Shell) -> None:
     shell.show(fleet, lambda: _print(fleet, succeeded))
     if why_unknown:
         render.note(f"warning: pauses are unknown. {why_unknown}")
-    shell.require_fleet(shell.settings.systems[0])
+    shell.fleet.require_live()
 
 
 def _describe(

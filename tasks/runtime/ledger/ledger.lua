@@ -201,7 +201,8 @@ function operations.finish()
     all_failed = all_failed and result.verdict == 'failed'
     entry.failures = result.verdict == 'failed' and entry.failures + 1 or 0
     entry.crashes = nil
-    entry.last = {verdict = result.verdict, message = result.message, started = flight.claimed}
+    entry.last = {verdict = result.verdict, message = result.message, reason = result.reason,
+      started = flight.claimed}
     if changed then
       make_ready(job, key, entry)
     elseif result.verdict == 'done' then

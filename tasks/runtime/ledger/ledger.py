@@ -85,6 +85,7 @@ class Ledger:
             key: {
                 "verdict": result.outcome.verdict,
                 "message": result.outcome.message,
+                "reason": result.outcome.reason,
                 "delay": round(result.outcome.delay * 1000),
                 "written": result.written,
             }
@@ -150,5 +151,5 @@ def _policy(job: Job) -> dict[str, Any]:
 def _entry(text: str) -> Entry:
     stored = decode(text)
     last = stored.get("last")
-    outcome = Outcome(last["verdict"], last["message"]) if last else None
+    outcome = Outcome(last["verdict"], last["message"], 0, last.get("reason", "")) if last else None
     return Entry(stored["state"], stored["failures"], outcome, last["started"] if last else 0)

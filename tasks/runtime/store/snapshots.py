@@ -6,42 +6,57 @@ pass.
 """
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
 
 from tasks.runtime.store.connection import Store, decode, encode
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Generic[T]):
     at: float
-    data: Any
+    data: T
 
     @property
     def age(self) -> float:
         return max(0.0, time.time() - self.at)
 
 
-class Snapshots:
-    def __init__(self, store: Store, collection: str) -> None:
+class Snapshots(Generic[T]):
+    """`shape` is a dataclass or a pydantic model. Give each field that you add a default."""
+
+    def __init__(self, store: Store, collection: str, shape: Any = Any) -> None:
         self._redis = store.redis
         self._key = store.key("snapshots", collection)
+        self._shape: TypeAdapter[T] = _adapter(shape)
 
-    def put(self, name: str, data: Any) -> None:
-        self._redis.hset(self._key, name, encode({"at": time.time(), "data": data}))
+    def put(self, name: str, data: T) -> None:
+        plain = self._shape.dump_python(data, mode="json", by_alias=True)
+        self._redis.hset(self._key, name, encode({"at": time.time(), "data": plain}))
 
-    def get(self, name: str) -> Snapshot | None:
+    def get(self, name: str) -> Snapshot[T] | None:
         text = self._redis.hget(self._key, name)
-        return _snapshot(text) if text else None
+        return self._parse(text) if text else None
 
-    def all(self) -> dict[str, Snapshot]:
-        return {name: _snapshot(text) for name, text in self._redis.hgetall(self._key).items()}
+    def all(self) -> dict[str, Snapshot[T]]:
+        return {name: self._parse(text) for name, text in self._redis.hgetall(self._key).items()}
 
     def drop(self, *names: str) -> None:
         if names:
             self._redis.hdel(self._key, *names)
 
+    def keep_only(self, names: Iterable[str]) -> None:
+        self.drop(*set(self._redis.hkeys(self._key)).difference(names))
 
-def _snapshot(text: str) -> Snapshot:
-    stored = decode(text)
-    return Snapshot(stored["at"], stored["data"])
+    def _parse(self, text: str) -> Snapshot[T]:
+        stored = decode(text)
+        return Snapshot(stored["at"], self._shape.validate_python(stored["data"]))
+
+
+_adapter = cache(TypeAdapter)

@@ -38,7 +38,7 @@ def test_no_system_means_all_and_a_second_pause_keeps_its_time(make_fleet, kube,
 
 def test_it_finds_the_namespace_of_the_fleet(make_fleet):
     running = make_fleet()
-    running_settings.publish(running.runtime.store, running.settings)
+    running_settings.publish(running.runtime.store, running_settings.shared_part(running.settings))
     laptop = make_fleet(redis_prefix=running.settings.redis_prefix, home_namespace=None)
     result = laptop.invoke("pause", "etcd", "--no-wait")
     assert (result.exit_code, result.stderr) == (0, "")
@@ -48,7 +48,7 @@ def test_it_finds_the_namespace_of_the_fleet(make_fleet):
 @pytest.mark.parametrize("args", [("pause", "-n", "default"), ("-n", "default", "pause")])
 def test_a_namespace_that_the_fleet_does_not_read_is_refused(make_fleet, namespace, args):
     fleet = make_fleet()
-    running_settings.publish(fleet.runtime.store, fleet.settings)
+    running_settings.publish(fleet.runtime.store, running_settings.shared_part(fleet.settings))
     result = fleet.invoke(*args)
     assert result.exit_code == 2
     assert f"pass -n {namespace}" in result.stderr
@@ -66,7 +66,7 @@ def test_it_works_without_redis_and_says_what_it_could_not_confirm(
 
 def test_it_waits_for_the_pass_in_hand(make_fleet):
     fleet = make_fleet()
-    running_settings.publish(fleet.runtime.store, fleet.settings)
+    running_settings.publish(fleet.runtime.store, running_settings.shared_part(fleet.settings))
     started, release = threading.Event(), threading.Event()
 
     def slow(*_):

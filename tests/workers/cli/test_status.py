@@ -31,7 +31,7 @@ def test_the_exit_status_is_about_the_fleet_not_about_kubernetes(
 
 def test_it_shows_all_systems_as_the_workers_have_them(make_fleet):
     running = make_fleet(systems=["volumes", "etcd"])
-    running_settings.publish(running.runtime.store, running.settings)
+    running_settings.publish(running.runtime.store, running_settings.shared_part(running.settings))
     running.runtime.pause.set(["etcd"], paused=True)
     laptop = make_fleet(redis_prefix=running.settings.redis_prefix, home_namespace="default")
     expected = {**dict.fromkeys(NAMES, "off"), "volumes": "on", "etcd": "paused"}

@@ -104,12 +104,12 @@ def check(
         limit = _limit(command_timeout, shell.settings.section(EtcdSettings).timeout)
         _finish(shell, reconciler.fresh_reports(clusters, limit))
         return
-    shell.require_fleet("etcd", "check from here with --standalone")
+    shell.fleet.require("etcd", advice="check from here with --standalone")
     keys = reconciler.keys_of(clusters)
     since = shell.runtime.ledger.add(tasks.PROBE, keys)
     render.note(f"Asked the fleet to check {plural(len(keys), 'endpoint')}.")
     if wait:
-        shell.wait_for(tasks.PROBE, keys, since, timeout)
+        shell.fleet.wait_for(tasks.PROBE, keys, since, timeout)
         _finish(shell, reconciler.stored_reports(shell.runtime, *names))
 
 

@@ -80,7 +80,7 @@ def _poll(shell: Shell, keys: Sequence[str], since: int) -> dict[str, Outcome]:
 
 def _require_fleet(shell: Shell) -> None:
     try:
-        shell.require_fleet("gateway")
+        shell.fleet.require("gateway")
     except Unreachable as error:
         raise Unreachable(f"{error} It will then write the stored revision.") from error
 

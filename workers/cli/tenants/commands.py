@@ -74,7 +74,7 @@ def patrol(
         bad_kinds = [kind for kind in KINDS if kind != "backend"]
         sys.exit(1 if report["departed"] or _has_trouble(report, bad_kinds) else 0)
 
-    shell.require_fleet("tenants", "use --dry-run")
+    shell.fleet.require("tenants", advice="use --dry-run")
     records = Records(shell.runtime)
     if max_deletions is not None:
         for name in chosen:
@@ -182,8 +182,8 @@ def _await_patrol(shell: Shell, chosen: Sequence[str], since: int, timeout: floa
     """The fleet says who the tenants are: this shell may have other settings, or none."""
     records = Records(shell.runtime)
     if not chosen:
-        _require_done(shell.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
-    outcomes = shell.wait_for(PATROL, chosen or records.roster() or [], since, timeout)
+        _require_done(shell.fleet.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
+    outcomes = shell.fleet.wait_for(PATROL, chosen or records.roster() or [], since, timeout)
     roster, entries = records.roster(), []
     for name, outcome in sorted(outcomes.items()):
         if outcome.verdict == "wait":
@@ -210,7 +210,7 @@ def _await_repairs(shell: Shell, report: Object, since: int, timeout: float) -> 
             for finding in tenant["findings"]
             if finding["kind"] in kinds
         }
-        outcomes = shell.wait_for(job, sorted(keys), since, timeout)
+        outcomes = shell.fleet.wait_for(job, sorted(keys), since, timeout)
         failures |= {key: o for key, o in outcomes.items() if o.verdict != "done"}
     return failures
 
@@ -225,7 +225,7 @@ def _require_departed(shell: Shell, name: str) -> None:
     runtime = shell.runtime
     present = name in directory_of(runtime).all_tenants()
     if not present and active_leader(runtime.store) and Roster(runtime.store, "worker").live():
-        _require_done(shell.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING])
+        _require_done(shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING])
         roster = Records(runtime).roster()
         present = roster is None or name in roster
     if present:

@@ -119,7 +119,7 @@ def modify(
             if target.needs_fleet and standalone and not progress.runtime:
                 progress.runtime = stack.enter_context(temporary_fleet(shell, target.key))
             elif target.needs_fleet and not standalone:
-                shell.require_fleet("volumes", advice="pass --standalone")
+                shell.fleet.require("volumes", advice="pass --standalone")
                 progress.runtime = shell.runtime
 
         if target.is_being_recreated():

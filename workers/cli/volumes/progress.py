@@ -95,7 +95,7 @@ class Progress:
             elapsed = time.monotonic() - self._started
             if elapsed > self._timeout:
                 if self.runtime is self._shell.runtime:
-                    self._shell.require_fleet("volumes")
+                    self._shell.fleet.require("volumes")
                 raise KubetendError(
                     f"{self._target.key} is not finished after {self._timeout:g} s. Nothing was "
                     "undone: see `kubetend volumes status`, or run this command again."
