@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tasks.etcd import advisories
 from tasks.etcd.advisories import ADVISORIES, SEVERITIES, Severity
-from tasks.etcd.records import Detail, Record
+from tasks.etcd.model import Detail, Endpoint
 from tasks.etcd.rules import FEATURES
 from tasks.etcd.versions import parse_version
 from tasks.runtime.clock import format_duration
@@ -40,70 +40,70 @@ class Finding:
     endpoints: tuple[str, ...] = ()
 
 
-def findings_for(records: Sequence[Record], now: float, stale_after: float) -> list[Finding]:
+def findings_for(endpoints: Sequence[Endpoint], now: float, stale_after: float) -> list[Finding]:
     """The worst first. What several endpoints share is reported once."""
     urls: dict[Finding, list[str]] = defaultdict(list)
-    for record in records:
+    for endpoint in endpoints:
         for finding in (
-            *_contact(record, now, stale_after),
-            *_version(record),
-            *_upgrade(record, now),
-            *_health(record.detail),
-            *_size(record.detail),
+            *_contact(endpoint, now, stale_after),
+            *_version(endpoint),
+            *_upgrade(endpoint, now),
+            *_health(endpoint.detail),
+            *_size(endpoint.detail),
         ):
-            urls[finding].append(record.url)
+            urls[finding].append(endpoint.url)
     found = [replace(finding, endpoints=tuple(shared)) for finding, shared in urls.items()]
-    found += [*_disagreements(records), *_unchecked_members(records)]
+    found += [*_disagreements(endpoints), *_unchecked_members(endpoints)]
     return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def _contact(record: Record, now: float, stale_after: float) -> Iterator[Finding]:
+def _contact(endpoint: Endpoint, now: float, stale_after: float) -> Iterator[Finding]:
     fleet = "See `kubetend status`, and check that the fleet has these settings."
-    if record.checked_at is None:
+    if endpoint.checked_at is None:
         yield Finding("not-checked", "warning", "The fleet has no result yet.", fleet)
-    elif now - record.checked_at > stale_after:
-        age = format_duration(now - record.checked_at)
+    elif now - endpoint.checked_at > stale_after:
+        age = format_duration(now - endpoint.checked_at)
         yield Finding("not-checked", "warning", f"The last check was {age} ago.", fleet)
-    if record.error:
+    if endpoint.error:
         yield Finding(
             "no-answer",
             "warning",
-            f"No answer: {record.error}.",
+            f"No answer: {endpoint.error}.",
             "Check that the member is running, and the URL and certificates given for it.",
         )
 
 
-def _version(record: Record) -> Iterator[Finding]:
-    if record.version is None:
+def _version(endpoint: Endpoint) -> Iterator[Finding]:
+    if endpoint.version is None:
         return
-    if (version := parse_version(record.version)) is None:
+    if (version := parse_version(endpoint.version)) is None:
         yield Finding(
             "unreadable-version",
             "warning",
-            f"API servers cannot parse the version {record.version!r}, so they use no feature.",
+            f"API servers cannot parse the version {endpoint.version!r}, so they use no feature.",
             "Run a release of etcd, or have its substitute report a version such as 3.5.13.",
         )
         return
     for feature in FEATURES:
-        if not feature.supported_by(record.version):
+        if not feature.supported_by(endpoint.version):
             yield Finding(
                 "feature-unsupported",
                 "warning",
-                f"etcd {record.version} lacks {feature.name}: {feature.without_it}.",
+                f"etcd {endpoint.version} lacks {feature.name}: {feature.without_it}.",
                 f"Upgrade every member to {feature.needs}, then restart the API servers.",
                 feature.source,
             )
     for row in ADVISORIES:
         # A vendor's suffix, as in 3.5.23-k3s1, does not undo that release's fixes.
         affected = any(version.release in span for span in row.affects)
-        if affected and (record.url.startswith("https:") or not row.tls_only):
-            message = f"etcd {record.version} {row.problem}."
+        if affected and (endpoint.url.startswith("https:") or not row.tls_only):
+            message = f"etcd {endpoint.version} {row.problem}."
             yield Finding(row.id, row.severity, message, row.action, row.source)
 
 
-def _upgrade(record: Record, now: float) -> Iterator[Finding]:
-    old, new = record.previous_version, record.version
-    if old is None or new is None or now - (record.changed_at or 0) > _REMIND_OF_UPGRADE_FOR:
+def _upgrade(endpoint: Endpoint, now: float) -> Iterator[Finding]:
+    old, new = endpoint.previous_version, endpoint.version
+    if old is None or new is None or now - (endpoint.changed_at or 0) > _REMIND_OF_UPGRADE_FOR:
         return
     for feature in FEATURES:
         if feature.supported_by(new) and not feature.supported_by(old):
@@ -167,8 +167,8 @@ def _size(detail: Detail) -> Iterator[Finding]:
         yield Finding("near-quota", severity, message, _FREE_SPACE, advisories.LIMITS_SOURCE)
 
 
-def _disagreements(records: Sequence[Record]) -> Iterator[Finding]:
-    versions = {r.url: r.version for r in records if r.version is not None}
+def _disagreements(endpoints: Sequence[Endpoint]) -> Iterator[Finding]:
+    versions = {r.url: r.version for r in endpoints if r.version is not None}
     if len(distinct := sorted(set(versions.values()))) > 1:
         yield Finding(
             "mixed-versions",
@@ -177,7 +177,7 @@ def _disagreements(records: Sequence[Record]) -> Iterator[Finding]:
             "Finish the upgrade or roll it back.",
             endpoints=tuple(versions),
         )
-    ids = {r.url: r.detail.cluster_id for r in records if r.detail.cluster_id}
+    ids = {r.url: r.detail.cluster_id for r in endpoints if r.detail.cluster_id}
     if len(distinct := sorted(set(ids.values()))) > 1:
         yield Finding(
             "cluster-id-mismatch",
@@ -189,11 +189,11 @@ def _disagreements(records: Sequence[Record]) -> Iterator[Finding]:
         )
 
 
-def _unchecked_members(records: Sequence[Record]) -> Iterator[Finding]:
-    reached = {record.detail.member_id for record in records}
+def _unchecked_members(endpoints: Sequence[Endpoint]) -> Iterator[Finding]:
+    reached = {endpoint.detail.member_id for endpoint in endpoints}
     if None in reached:  # that endpoint could be any of the members
         return
-    members = {member.id: member for record in records for member in record.detail.members}
+    members = {member.id: member for endpoint in endpoints for member in endpoint.detail.members}
     for member in members.values():
         if member.id not in reached:
             where = ", ".join(member.client_urls) or "not started"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tasks.etcd.advisories import SEVERITIES
 from tasks.etcd.reconciler import stored_reports
-from tasks.etcd.rules import VERDICTS
+from tasks.etcd.rules import SUPPORT_LEVELS
 from tasks.runtime.context import Runtime
 from tasks.runtime.metrics import Gauge, Sample
 
@@ -12,7 +12,7 @@ from tasks.runtime.metrics import Gauge, Sample
 def _verdicts(runtime: Runtime) -> Iterator[Sample]:
     for report in stored_reports(runtime):
         for feature, current in report.features.items():
-            for verdict in VERDICTS:
+            for verdict in SUPPORT_LEVELS:
                 yield (report.name, feature, verdict), float(verdict == current)
 
 
@@ -24,7 +24,7 @@ def _findings(runtime: Runtime) -> Iterator[Sample]:
 
 def _silent(runtime: Runtime) -> Iterator[Sample]:
     for report in stored_reports(runtime):
-        yield (report.name,), sum(not record.answering for record in report.records)
+        yield (report.name,), sum(not endpoint.answering for endpoint in report.endpoints)
 
 
 def _ages(runtime: Runtime) -> Iterator[Sample]:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from tasks.etcd.access import Access
 from tasks.etcd.client import Client, NoAnswer
-from tasks.etcd.records import Answer, Detail, Member, Value
+from tasks.etcd.model import Answer, Detail, Member, Value
 from tasks.runtime.config.documents import MIB
 from tasks.runtime.text import shorten
 

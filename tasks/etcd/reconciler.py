@@ -1,6 +1,6 @@
 """Probes endpoints, and keeps and reads the results.
 
-`<prefix>:snapshots:etcd` holds a `Record` under each endpoint's key. It never expires. Losing it
+`<prefix>:snapshots:etcd` holds an `Endpoint` under each endpoint's key. It never expires. Losing it
 makes every verdict unknown until the endpoints answer again, a silent endpoint's "no" included.
 """
 
@@ -12,13 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from tasks.etcd import rules
 from tasks.etcd.access import Access
 from tasks.etcd.client import NoAnswer
-from tasks.etcd.records import Answer, Record
+from tasks.etcd.model import Answer, Endpoint
 from tasks.etcd.report import Report
 from tasks.etcd.settings import NAME, Cluster, EtcdSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput
 from tasks.runtime.ledger.lease import current_claim
-from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome, done, failed
 from tasks.runtime.store.snapshots import Snapshots
 
@@ -42,14 +41,14 @@ def check_endpoint(runtime: Runtime, key: str) -> Outcome:
         heard = str(error).rstrip(".")
     snapshots = _snapshots(runtime)
     stored = snapshots.get(key)
-    record = _updated(Record.model_validate(stored.data) if stored else Record(url=url), heard)
+    endpoint = _updated(stored.data if stored else Endpoint(url=url), heard)
     if claim := current_claim.get():
         claim.lease.check()  # a pass that stalled must not replace its successor's result
-    snapshots.put(key, record.model_dump(mode="json"))
-    if record.error:
-        return failed(f"{url}: {record.error}. Check the member and its settings.")
-    verdicts = (f"{f.name} {rules.endpoint_verdict(f, record)}" for f in rules.FEATURES)
-    return done(f"{url} runs {record.version}: {', '.join(verdicts)}")
+    snapshots.put(key, endpoint)
+    if endpoint.error:
+        return failed(f"{url}: {endpoint.error}. Check the member and its settings.")
+    verdicts = (f"{f.name} {rules.endpoint_support(f, endpoint)}" for f in rules.FEATURES)
+    return done(f"{url} runs {endpoint.version}: {', '.join(verdicts)}")
 
 
 def forget_removed(runtime: Runtime) -> None:
@@ -69,21 +68,18 @@ def stored_reports(runtime: Runtime, *names: object) -> list[Report]:
     stored = _snapshots(runtime).all()
     stale_after = max(_STALE_AFTER_INTERVALS * settings.interval, _LEAST_STALE_AGE)
 
-    def record(key: str, url: str) -> Record:
-        return Record.model_validate(stored[key].data) if key in stored else Record(url=url)
+    def last_known(cluster: Cluster) -> list[Endpoint]:
+        return [stored[k].data if k in stored else Endpoint(url=u) for k, u in cluster.urls.items()]
 
-    return [
-        Report(c.name, [record(*endpoint) for endpoint in c.urls.items()], time.time(), stale_after)
-        for c in clusters
-    ]
+    return [Report(c.name, last_known(c), time.time(), stale_after) for c in clusters]
 
 
 def fresh_reports(clusters: Sequence[Cluster], timeout: float) -> list[Report]:
     """Probe every endpoint at once from this process, with no Redis and so no history."""
     accesses = {cluster.name: Access.load(cluster) for cluster in clusters}
 
-    def check(url: str, access: Access) -> Record:
-        return _updated(Record(url=url), _ask(url, access, timeout))
+    def check(url: str, access: Access) -> Endpoint:
+        return _updated(Endpoint(url=url), _ask(url, access, timeout))
 
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         checks = {
@@ -103,11 +99,11 @@ def _ask(url: str, access: Access, timeout: float) -> Answer | str:
         return str(error)
 
 
-def _updated(record: Record, heard: Answer | str) -> Record:
+def _updated(endpoint: Endpoint, heard: Answer | str) -> Endpoint:
     if isinstance(heard, Answer):
-        return rules.after_answer(record, heard, time.time())
-    return rules.after_silence(record, heard, time.time())
+        return rules.after_answer(endpoint, heard, time.time())
+    return rules.after_silence(endpoint, heard, time.time())
 
 
-def _snapshots(runtime: Runtime) -> Snapshots[Object]:
-    return runtime.snapshots("etcd")
+def _snapshots(runtime: Runtime) -> Snapshots[Endpoint]:
+    return runtime.snapshots("etcd", Endpoint)

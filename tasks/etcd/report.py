@@ -8,24 +8,24 @@ from typing import Any
 
 from tasks.etcd import rules
 from tasks.etcd.findings import Finding, findings_for
-from tasks.etcd.records import Record
+from tasks.etcd.model import Endpoint
 from tasks.runtime.clock import format_time
 
 
 @dataclass(frozen=True)
 class Report:
     name: str
-    records: Sequence[Record]
+    endpoints: Sequence[Endpoint]
     now: float
     stale_after: float = inf
 
     @cached_property
-    def features(self) -> dict[str, rules.Verdict]:
-        return {f.name: rules.cluster_verdict(f, self.records) for f in rules.FEATURES}
+    def features(self) -> dict[str, rules.Support]:
+        return {f.name: rules.cluster_support(f, self.endpoints) for f in rules.FEATURES}
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return findings_for(self.records, self.now, self.stale_after)
+        return findings_for(self.endpoints, self.now, self.stale_after)
 
     @property
     def problems(self) -> list[Finding]:
@@ -35,7 +35,7 @@ class Report:
     @property
     def age(self) -> float | None:
         """Of the oldest check."""
-        ages = [self.since(record.checked_at) for record in self.records]
+        ages = [self.since(endpoint.checked_at) for endpoint in self.endpoints]
         return max((age for age in ages if age is not None), default=None)
 
     def since(self, moment: float | None) -> float | None:
@@ -45,20 +45,20 @@ class Report:
         return {
             "name": self.name,
             "features": self.features,
-            "endpoints": [self._endpoint(record) for record in self.records],
+            "endpoints": [self._endpoint(endpoint) for endpoint in self.endpoints],
             "findings": [asdict(finding) for finding in self.findings],
         }
 
-    def _endpoint(self, record: Record) -> dict[str, Any]:
+    def _endpoint(self, endpoint: Endpoint) -> dict[str, Any]:
         return {
-            "url": record.url,
-            "version": record.version,
-            "features": {f.name: rules.endpoint_verdict(f, record) for f in rules.FEATURES},
-            "error": record.error,
-            "age_seconds": self.since(record.checked_at),
-            "checked_at": _time(record.checked_at),
-            "answered_at": _time(record.answered_at),
-            **record.detail.model_dump(
+            "url": endpoint.url,
+            "version": endpoint.version,
+            "features": {f.name: rules.endpoint_support(f, endpoint) for f in rules.FEATURES},
+            "error": endpoint.error,
+            "age_seconds": self.since(endpoint.checked_at),
+            "checked_at": _time(endpoint.checked_at),
+            "answered_at": _time(endpoint.answered_at),
+            **endpoint.detail.model_dump(
                 mode="json", exclude={"errors", "status_error", "login_error"}
             ),
         }

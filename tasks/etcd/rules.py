@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tasks.etcd.records import Answer, Detail, Record
+from tasks.etcd.model import Answer, Detail, Endpoint
 from tasks.etcd.versions import Span, below, between, parse_version
 from tasks.runtime.errors import BadInput
 
-Verdict = Literal["supported", "unsupported", "unknown"]
-VERDICTS: tuple[Verdict, ...] = ("supported", "unsupported", "unknown")
+Support = Literal["supported", "unsupported", "unknown"]
+SUPPORT_LEVELS: tuple[Support, ...] = ("supported", "unsupported", "unknown")
 
 
 @dataclass(frozen=True)
@@ -44,38 +44,38 @@ def feature_named(name: object) -> Feature:
     raise BadInput(f"{name!r} is not a known etcd feature. Choose from: {known}.")
 
 
-def endpoint_verdict(feature: Feature, record: Record) -> Verdict:
+def endpoint_support(feature: Feature, endpoint: Endpoint) -> Support:
     """A no stands through silence. A yes does not: the member may come back downgraded."""
-    if record.version is not None and not feature.supported_by(record.version):
+    if endpoint.version is not None and not feature.supported_by(endpoint.version):
         return "unsupported"
-    return "supported" if record.answering else "unknown"
+    return "supported" if endpoint.answering else "unknown"
 
 
-def cluster_verdict(feature: Feature, records: Iterable[Record]) -> Verdict:
-    verdicts = {endpoint_verdict(feature, record) for record in records}
+def cluster_support(feature: Feature, endpoints: Iterable[Endpoint]) -> Support:
+    verdicts = {endpoint_support(feature, endpoint) for endpoint in endpoints}
     if "unsupported" in verdicts:
         return "unsupported"
     return "supported" if verdicts == {"supported"} else "unknown"
 
 
-def supports(feature: Feature, records: Sequence[Record]) -> bool:
+def supports(feature: Feature, endpoints: Sequence[Endpoint]) -> bool:
     """The API server's boolean: by their last answers, someone said yes and nobody no."""
-    said = {feature.supported_by(r.version) for r in records if r.version is not None}
+    said = {feature.supported_by(r.version) for r in endpoints if r.version is not None}
     return said == {True}
 
 
-def after_answer(record: Record, answer: Answer, now: float) -> Record:
-    changed = record.version not in (None, answer.version)
-    return Record(
-        url=record.url,
+def after_answer(endpoint: Endpoint, answer: Answer, now: float) -> Endpoint:
+    changed = endpoint.version not in (None, answer.version)
+    return Endpoint(
+        url=endpoint.url,
         checked_at=now,
         version=answer.version,
         answered_at=now,
-        previous_version=record.version if changed else record.previous_version,
-        changed_at=now if changed else record.changed_at,
+        previous_version=endpoint.version if changed else endpoint.previous_version,
+        changed_at=now if changed else endpoint.changed_at,
         detail=answer.detail,
     )
 
 
-def after_silence(record: Record, cause: str, now: float) -> Record:
-    return record.model_copy(update={"checked_at": now, "error": cause, "detail": Detail()})
+def after_silence(endpoint: Endpoint, cause: str, now: float) -> Endpoint:
+    return endpoint.model_copy(update={"checked_at": now, "error": cause, "detail": Detail()})

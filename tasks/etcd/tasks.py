@@ -31,7 +31,7 @@ def _probe(runtime: Runtime, request: Request) -> Outcome:
 def supports(runtime: Runtime, feature: object, cluster: object = None) -> bool:
     wanted = rules.feature_named(feature)
     reports = reconciler.stored_reports(runtime, *([] if cluster is None else [cluster]))
-    return rules.supports(wanted, [record for report in reports for record in report.records])
+    return rules.supports(wanted, [endpoint for report in reports for endpoint in report.endpoints])
 
 
 def _summary(runtime: Runtime) -> str:

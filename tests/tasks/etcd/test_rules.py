@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tasks.etcd import rules
 from tasks.etcd.findings import findings_for
-from tasks.etcd.records import Answer, Detail, Member, Record
+from tasks.etcd.model import Answer, Detail, Endpoint, Member
 from tasks.etcd.tasks import PROBE
 from tasks.runtime.errors import BadInput
 from tests.support.data import upstream
@@ -31,18 +31,20 @@ if recorded := upstream("cases", "etcd-versions.json"):
 
 
 def heard(*versions, url="https://a", **detail):
-    """An endpoint's record after those answers, in order."""
-    record = Record(url=url)
+    """An endpoint after those answers, in order."""
+    endpoint = Endpoint(url=url)
     for version in versions:
         if version is SILENT:
-            record = rules.after_silence(record, "connection refused", 0)
+            endpoint = rules.after_silence(endpoint, "connection refused", 0)
         else:
-            record = rules.after_answer(record, Answer(version=version, detail=Detail(**detail)), 0)
-    return record
+            endpoint = rules.after_answer(
+                endpoint, Answer(version=version, detail=Detail(**detail)), 0
+            )
+    return endpoint
 
 
-def found(*records, now=0, stale_after=float("inf")):
-    return {finding.id: finding for finding in findings_for(records, now, stale_after)}
+def found(*endpoints, now=0, stale_after=float("inf")):
+    return {finding.id: finding for finding in findings_for(endpoints, now, stale_after)}
 
 
 @pytest.mark.parametrize(("version", "expected"), VERSIONS.items())
@@ -79,17 +81,17 @@ def test_an_unknown_feature_lists_the_known_ones():
     ],
 )
 def test_endpoints_add_up(histories, verdict, boolean):
-    records = [heard(*history) for history in histories]
-    assert rules.cluster_verdict(FEATURE, records) == verdict
-    assert rules.supports(FEATURE, records) is boolean
+    endpoints = [heard(*history) for history in histories]
+    assert rules.cluster_support(FEATURE, endpoints) == verdict
+    assert rules.supports(FEATURE, endpoints) is boolean
 
 
 @given(st.lists(st.lists(st.sampled_from([NEW, OLD, SILENT, "?"]), max_size=3), min_size=1))
 def test_any_verdict_but_supported_comes_with_a_problem(histories):
-    records = [heard(*history, url=f"http://{n}") for n, history in enumerate(histories)]
-    findings = findings_for(records, 0, 60)
+    endpoints = [heard(*history, url=f"http://{n}") for n, history in enumerate(histories)]
+    findings = findings_for(endpoints, 0, 60)
     assert all(finding.action for finding in findings)
-    if rules.cluster_verdict(FEATURE, records) != "supported":
+    if rules.cluster_support(FEATURE, endpoints) != "supported":
         assert findings[0].severity != "info"
 
 

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from tasks.etcd import reconciler, rules, tasks
 from tasks.etcd.advisories import AS_OF
 from tasks.etcd.findings import format_size
-from tasks.etcd.records import Record
+from tasks.etcd.model import Endpoint
 from tasks.etcd.report import Report
 from tasks.etcd.settings import TIMEOUT, Cluster, EtcdSettings
 from tasks.runtime.clock import format_duration
@@ -200,7 +200,11 @@ def _print(reports: Sequence[Report]) -> None:
     features = [feature.name for feature in rules.FEATURES]
     render.table(
         ["cluster", "endpoint", "version", *features, "size", "quota", "age"],
-        [(report.name, *_row(report, record)) for report in reports for record in report.records],
+        [
+            (report.name, *_row(report, endpoint))
+            for report in reports
+            for endpoint in report.endpoints
+        ],
     )
     for report in reports:
         render.line()
@@ -209,7 +213,7 @@ def _print(reports: Sequence[Report]) -> None:
         for finding in report.findings:
             heading = f"  {finding.severity} {finding.id}: {finding.message}"
             render.line(heading, fg=_COLOURS[finding.severity])
-            if 0 < len(finding.endpoints) < len(report.records):
+            if 0 < len(finding.endpoints) < len(report.endpoints):
                 render.line(f"    On: {', '.join(finding.endpoints)}")
             render.line(f"    {finding.action}")
             if finding.source:
@@ -218,13 +222,13 @@ def _print(reports: Sequence[Report]) -> None:
     render.line(f"Version advice is as of {AS_OF}.", dim=True)
 
 
-def _row(report: Report, record: Record) -> list[str | None]:
-    age = report.since(record.checked_at)
-    sizes = (record.detail.db_bytes, record.detail.quota_bytes)
+def _row(report: Report, endpoint: Endpoint) -> list[str | None]:
+    age = report.since(endpoint.checked_at)
+    sizes = (endpoint.detail.db_bytes, endpoint.detail.quota_bytes)
     return [
-        record.url,
-        record.version,
-        *(rules.endpoint_verdict(feature, record) for feature in rules.FEATURES),
+        endpoint.url,
+        endpoint.version,
+        *(rules.endpoint_support(feature, endpoint) for feature in rules.FEATURES),
         *(format_size(size).replace(" ", "") if size and size > 0 else None for size in sizes),
         None if age is None else format_duration(age),
     ]

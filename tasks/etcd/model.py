@@ -1,4 +1,4 @@
-"""What is known of an endpoint. `Record` is also the format of its snapshot."""
+"""What is known of an endpoint. `Endpoint` is also the format of its snapshot."""
 
 from pydantic import BaseModel, ConfigDict
 
@@ -34,7 +34,7 @@ class Answer(Value):
     detail: Detail = Detail.model_construct()
 
 
-class Record(Value):
+class Endpoint(Value):
     """`version` is the last one heard, and outlives silence. `detail` does not."""
 
     url: str
