@@ -28,6 +28,17 @@ hypothesis_settings.register_profile(
 hypothesis_settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lacks_test_data(name): stands for absent recorded cases")
+    config.option.reportchars += "s"  # a skip always shows its reason
+
+
+def pytest_runtest_setup(item):
+    if mark := item.get_closest_marker("lacks_test_data"):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"KUBETEND_TEST_DATA is not set, so the recorded {mark.args[0]} cannot run")
+
+
 @pytest.fixture(scope="session")
 def sandbox_settings() -> SandboxSettings:
     return read_settings().sandbox

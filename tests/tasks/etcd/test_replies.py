@@ -6,16 +6,17 @@ import threading
 
 import pytest
 
-from tests.support.data import upstream
+from tests.support.data import recorded
 from tests.support.waiting import eventually
 from tests.tasks.etcd.members import FEATURE, check, findings
 
 STATUS = "/v3/maintenance/status"
 HEALTHY = {"header": {"cluster_id": str(2**64 - 1), "member_id": "10"}, "leader": "10"}
 
-RECORDED = {}
-if folder := upstream("cases", "etcd-replies"):
-    RECORDED = {path.stem: json.loads(path.read_text()) for path in sorted(folder.iterdir())}
+RECORDED = recorded(
+    "cases/etcd-replies",
+    lambda folder: {p.stem: (p.stem, json.loads(p.read_text())) for p in sorted(folder.iterdir())},
+)
 
 
 def stream(head, chunk, pause):
@@ -35,25 +36,25 @@ def test_a_current_member_is_clean(impostor):
     assert (endpoint["cluster_id"], endpoint["quota_bytes"]) == ("f" * 16, 8192)
 
 
-def test_recorded_replies(impostor):
-    """Newer releases, as recorded. Without the recordings, one member whose gateway is off."""
-    plain_version = {"status": 200, "body": '{"etcdserver":"3.5.30","etcdcluster":"3.5.0"}'}
-    for version, replies in (RECORDED or {"3.5.30": {"nogw  /version": plain_version}}).items():
-        setups = {}
-        for label, reply in replies.items():
-            setup, _, path = label.rpartition(" ")
-            if reply["status"] and isinstance(reply["body"], str):
-                setups.setdefault(setup.strip(), {})[path] = reply["status"], reply["body"]
-        setups.pop("plain metricsport", None)
-        usual = 200, {"etcdserver": version}
-        for setup, paths in setups.items():
-            _, cluster = check("--endpoint", impostor({"/version": usual, **paths}).url)
-            verdict = "supported" if version.startswith("3.5") else "unsupported"
-            assert cluster["features"] == {FEATURE: verdict}, (version, setup)
-            found = findings(cluster)
-            assert ("alarm" in found) == (setup == "plain full")
-            assert ("status-unavailable" in found) == (paths.get(STATUS, [404])[0] != 200)
-            assert not {"unhealthy", "no-leader"} & found.keys()
+@pytest.mark.parametrize("recording", RECORDED)
+def test_recorded_replies(impostor, recording):
+    version, replies = recording
+    setups = {}
+    for label, reply in replies.items():
+        setup, _, path = label.rpartition(" ")
+        if reply["status"] and isinstance(reply["body"], str):
+            setups.setdefault(setup.strip(), {})[path] = reply["status"], reply["body"]
+    setups.pop("plain metricsport", None)  # not a client port
+    usual = 200, {"etcdserver": version}  # most set-ups did not record it again
+    release = tuple(map(int, version.split(".")))
+    supported = (3, 4, 31) <= release < (3, 5, 0) or release >= (3, 5, 13)
+    for setup, paths in setups.items():
+        _, cluster = check("--endpoint", impostor({"/version": usual, **paths}).url)
+        assert cluster["features"] == {FEATURE: "supported" if supported else "unsupported"}, setup
+        found = findings(cluster)
+        assert ("alarm" in found) == (setup == "plain full")
+        assert ("status-unavailable" in found) == (paths.get(STATUS, [404])[0] != 200)
+        assert not {"unhealthy", "no-leader"} & found.keys()
 
 
 def test_a_status_that_needs_root_is_read_with_the_token(impostor):

@@ -3,20 +3,16 @@
 Those about retries, leadership and the server's replies are stories, which the other files tell.
 """
 
-import json
-
 import pytest
 
 from tasks.gateway import rules
 from tasks.gateway.kinds import KINDS
-from tests.support.data import upstream
+from tests.support.data import recorded_cases
 from tests.tasks.gateway.builders import NOW, OURS, checked, sample, verdict
 
-PATH = upstream("cases", "gateway.json")
-CASES = json.loads(PATH.read_text())["cases"] if PATH else []
 STAMPS = ("lastTransitionTime", "observedGeneration", "controllerName")
-# The original compares whole lists, so there another controller's entry is a difference.
-FOREIGN_ONLY = {"policy-equal-06"}
+# Cases in which we must answer otherwise than the original.
+DEPARTURES = {"policy-equal-06": "it takes another controller's entry for a difference"}
 
 
 def bare(value):
@@ -89,7 +85,7 @@ def api_rule(given, expected):
     before, wanted = {field: given["stored"]}, {field: given["desired"]}
     planned = merge(given["kind"], before, wanted, given.get("generation", 1), judged)
     if "write" in expected:
-        assert planned.status is None
+        assert (planned.status is not None) == expected["write"]
         assert planned.obstacle
     else:
         assert planned.status == expected
@@ -109,13 +105,13 @@ CHECKS = {
     "api-rule": api_rule,
 }
 
-if CASES:
 
-    @pytest.mark.parametrize(
-        "case", [case for case in CASES if case["group"] in CHECKS], ids=lambda case: case["id"]
-    )
-    def test_case(case):
-        expected = case.get("recommended", case["expect"])
-        if case["id"] in FOREIGN_ONLY:
-            expected = {"equal": True}
-        CHECKS[case["group"]](case["input"], expected)
+@pytest.mark.parametrize("case", recorded_cases("gateway", CHECKS))
+def test_case(case):
+    expected = case.get("recommended", case["expect"])
+    check = CHECKS[case["group"]]
+    if case["id"] in DEPARTURES:
+        with pytest.raises(AssertionError):
+            check(case["input"], expected)
+    else:
+        check(case["input"], expected)

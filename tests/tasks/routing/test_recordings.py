@@ -10,31 +10,40 @@ from tasks.routing.inventory import Inventory
 from tasks.routing.nodes import Nodes
 from tasks.routing.routes import routes_of
 from tasks.routing.rules import categorize_endpoints
-from tests.support.data import upstream
+from tests.support.data import recorded as recorded_data
 from tests.support.fleet import invoke
 
-ROOTS = filter(None, (Path(__file__).parent / "recordings", upstream("kube-proxy")))
-RECORDINGS = {meta.parent.name: meta.parent for root in ROOTS for meta in root.glob("*/meta.json")}
 KINDS = ("internal", "external", "external_from_node")
 
-each_recording = pytest.mark.parametrize("name", sorted(RECORDINGS))
+
+def recordings_in(root):
+    return {meta.parent.name: meta.parent for meta in sorted(root.glob("*/meta.json"))}
 
 
-def read(name, part):
-    return gzip.decompress((RECORDINGS[name] / f"{part}.json.gz").read_bytes())
+OWN = recordings_in(Path(__file__).parent / "recordings")
+OTHERS = recorded_data(
+    "kube-proxy", lambda root: {k: v for k, v in recordings_in(root).items() if k not in OWN}
+)
+each_recording = pytest.mark.parametrize(
+    "folder", [*(pytest.param(folder, id=name) for name, folder in OWN.items()), *OTHERS]
+)
+
+
+def read(folder, part):
+    return gzip.decompress((folder / f"{part}.json.gz").read_bytes())
 
 
 def key(row):
     return row["namespace"], row["service"], row["port"], row.get("family", "IPv4"), row["node"]
 
 
-def recorded(name):
-    rows = json.loads(read(name, "verdicts"))
+def recorded(folder):
+    rows = json.loads(read(folder, "verdicts"))
     return {key(row): [row[kind] for kind in KINDS] for row in rows if row["internal"]}
 
 
-def predicted(name, *flags):
-    result = invoke("routing", "table", "-f-", "-ojson", *flags, stdin=read(name, "cluster"))
+def predicted(folder, *flags):
+    result = invoke("routing", "table", "-f-", "-ojson", *flags, stdin=read(folder, "cluster"))
     assert result.exit_code == 0, result.stderr
     return {key(row): [outcome(row[kind]) for kind in KINDS] for row in json.loads(result.stdout)}
 
@@ -44,16 +53,16 @@ def outcome(route):
 
 
 @each_recording
-def test_every_row_matches(name):
-    expected = recorded(name)
+def test_every_row_matches(folder):
+    expected = recorded(folder)
     assert len(expected) > 500
-    assert predicted(name) == expected
+    assert predicted(folder) == expected
 
 
 @each_recording
-def test_categories_hold_what_was_programmed(name):
-    inventory = Inventory(json.loads(read(name, "cluster"))["items"])
-    nodes, expected = Nodes(inventory.nodes.values()), recorded(name)
+def test_categories_hold_what_was_programmed(folder):
+    inventory = Inventory(json.loads(read(folder, "cluster"))["items"])
+    nodes, expected = Nodes(inventory.nodes.values()), recorded(folder)
     for service in inventory.services.values():
         for routes in routes_of(service, inventory.slices_of(service), nodes):
             for group, policy, _ in routes.answers:
@@ -69,5 +78,5 @@ def test_categories_hold_what_was_programmed(name):
 
 
 def test_the_flag_overrides_the_guess():
-    assert read("1.26", "verdicts") != read("1.34", "verdicts")
-    assert predicted("1.34", "--proxy-version=1.26") == recorded("1.26")
+    assert read(OWN["1.26"], "verdicts") != read(OWN["1.34"], "verdicts")
+    assert predicted(OWN["1.34"], "--proxy-version=1.26") == recorded(OWN["1.26"])

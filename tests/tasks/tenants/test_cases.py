@@ -1,16 +1,11 @@
-"""Cases taken from VirtualCluster's behaviour. They are present only with KUBETEND_TEST_DATA."""
-
-import json
+"""Cases taken from VirtualCluster's behaviour."""
 
 import pytest
 
 from tasks.runtime.objects import INGRESSES, NAMESPACES, uid_of
 from tasks.tenants import metrics, names, rules
-from tests.support.data import upstream
+from tests.support.data import recorded_cases
 from tests.tasks.tenants.objects import copy_of, ingress, tenant
-
-PATH = upstream("cases", "tenants.json")
-CASES = json.loads(PATH.read_text())["cases"] if PATH else []
 
 
 def expected(case):
@@ -66,8 +61,7 @@ PURE = {
 
 
 def in_groups(*groups):
-    cases = [case for case in CASES if case["group"] in groups]
-    return pytest.mark.parametrize("case", cases, ids=[case["id"] for case in cases])
+    return pytest.mark.parametrize("case", recorded_cases("tenants", groups))
 
 
 def plant(world, given):
@@ -119,34 +113,34 @@ def actions(before, after):
     return [action for action, did in happened.items() if did]
 
 
-if CASES:
+@in_groups(*PURE)
+def test_rule(case):
+    assert PURE[case["group"]](case["input"]) == expected(case)
 
-    @in_groups(*PURE)
-    def test_rule(case):
-        assert PURE[case["group"]](case["input"]) == expected(case)
 
-    @in_groups("down", "up", "patrol")
-    def test_pass(case, world, a, dead_port):
-        read = plant(world, case["input"])
-        before = read()
-        if case["input"]["tenant"] == "unreadable":
-            a.lead_to(url=f"https://127.0.0.1:{dead_port}")
-        if case["group"] == "patrol":
-            a.patrol()
-            a.patrol()
-        else:
-            outcome = a.down() if case["group"] == "down" else a.up()
-            mismatch = expected(case).get("error") == "uidMismatch"
-            assert outcome.verdict == ("refused" if mismatch else "done")
-        after = read()
-        assert actions(before, after) == expected(case)["actions"]
-        if "hostSpec" in expected(case):
-            assert after[1]["spec"] == expected(case)["hostSpec"]
-
-    @in_groups("patrol-counters")
-    def test_counters(case, world, a):
-        plant(world, case["input"])
+@in_groups("down", "up", "patrol")
+def test_pass(case, world, a, dead_port):
+    read = plant(world, case["input"])
+    before = read()
+    if case["input"]["tenant"] == "unreadable":
+        a.lead_to(url=f"https://127.0.0.1:{dead_port}")
+    if case["group"] == "patrol":
         a.patrol()
-        [gauge] = [each for each in metrics.METRICS if each.name.endswith("missmatch_count")]
-        read = {labels[0]: value for labels, value in gauge.read(world.fleet.runtime)}
-        assert read.items() >= expected(case).items()
+        a.patrol()
+    else:
+        outcome = a.down() if case["group"] == "down" else a.up()
+        mismatch = expected(case).get("error") == "uidMismatch"
+        assert outcome.verdict == ("refused" if mismatch else "done")
+    after = read()
+    assert actions(before, after) == expected(case)["actions"]
+    if "hostSpec" in expected(case):
+        assert after[1]["spec"] == expected(case)["hostSpec"]
+
+
+@in_groups("patrol-counters")
+def test_counters(case, world, a):
+    plant(world, case["input"])
+    a.patrol()
+    [gauge] = [each for each in metrics.METRICS if each.name.endswith("missmatch_count")]
+    read = {labels[0]: value for labels, value in gauge.read(world.fleet.runtime)}
+    assert read.items() >= expected(case).items()

@@ -1,6 +1,5 @@
 """The pure rules, and the cases recorded from TiDB Operator's own tests."""
 
-import json
 import time
 
 import pytest
@@ -16,7 +15,7 @@ from tasks.volumes.rules import Survey, make_plan
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import layout, phases
 from tasks.volumes.tidb.drive import DriveMode
-from tests.support.data import upstream
+from tests.support.data import recorded_cases
 from workers.sandbox import samples
 
 
@@ -251,12 +250,10 @@ JUDGES = {
     "skip_eviction": skip_eviction,
 }
 
-if recorded := upstream("cases", "volumes.json"):
-    CASES = [case for case in json.loads(recorded.read_text())["cases"] if case["group"] in JUDGES]
 
-    @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-    def test_the_operators_cases(case):
-        ours, theirs = JUDGES[case["group"]](case["input"], case["expected"])
-        departure, why = DEPARTURES.get(case["id"], (theirs, None))
-        assert ours == departure, why
-        assert (ours != theirs) == bool(why)
+@pytest.mark.parametrize("case", recorded_cases("volumes", JUDGES))
+def test_the_operators_cases(case):
+    ours, theirs = JUDGES[case["group"]](case["input"], case["expected"])
+    departure, why = DEPARTURES.get(case["id"], (theirs, None))
+    assert ours == departure, why
+    assert (ours != theirs) == bool(why)
