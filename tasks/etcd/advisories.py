@@ -1,14 +1,11 @@
 """What the etcd project says about its own versions. This moves: update AS_OF with the rows."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from tasks.etcd.versions import Span, below, between
+from tasks.runtime.findings import Code, Severity
 
 AS_OF = "2026-07-23"  # the date of the newest source
-
-Severity = Literal["critical", "warning", "info"]
-SEVERITIES: tuple[Severity, ...] = ("critical", "warning", "info")
 
 _CHANGELOGS = "https://github.com/etcd-io/etcd/blob/main/CHANGELOG"
 _WEBSITE = "https://github.com/etcd-io/website/blob/main/content/en"
@@ -27,6 +24,10 @@ class Advisory:
     action: str
     source: str
     tls_only: bool = False
+
+    @property
+    def code(self) -> Code:
+        return Code("etcd", self.id, self.severity, f"The member's version {self.problem}.")
 
 
 ADVISORIES = (

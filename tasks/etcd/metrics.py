@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from tasks.etcd.advisories import SEVERITIES
 from tasks.etcd.reconciler import stored_reports
 from tasks.etcd.rules import SUPPORT_LEVELS
 from tasks.runtime.context import Runtime
+from tasks.runtime.findings import SEVERITIES
 from tasks.runtime.metrics import Gauge, Sample
 
 

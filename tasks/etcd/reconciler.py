@@ -4,7 +4,6 @@
 makes every verdict unknown until the endpoints answer again, a silent endpoint's "no" included.
 """
 
-import re
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,28 +11,26 @@ from concurrent.futures import ThreadPoolExecutor
 from tasks.etcd import rules
 from tasks.etcd.access import Access
 from tasks.etcd.client import NoAnswer
+from tasks.etcd.findings import no_answer, subject_of
 from tasks.etcd.model import Answer, Endpoint
 from tasks.etcd.report import Report
-from tasks.etcd.settings import NAME, Cluster, EtcdSettings
+from tasks.etcd.settings import Cluster, EtcdSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput
 from tasks.runtime.ledger.lease import current_claim
-from tasks.runtime.outcome import Outcome, done, failed
+from tasks.runtime.outcome import Outcome, done, failed, ignored
 from tasks.runtime.store.snapshots import Snapshots
 
-_ENDPOINT_KEY = re.compile(rf"{NAME}/[0-9a-f]{{12}}")
 _STALE_AFTER_INTERVALS = 3
 _LEAST_STALE_AGE = 60.0
 _MOST_THREADS = 256
 
 
 def check_endpoint(runtime: Runtime, key: str) -> Outcome:
-    if not _ENDPOINT_KEY.fullmatch(key):
-        raise BadInput(f"{key!r} is not an endpoint's key. Send kubetend.etcd.check instead.")
     settings = runtime.settings.section(EtcdSettings)
     cluster = next((cluster for cluster in settings.clusters if key in cluster.urls), None)
     if cluster is None:
-        return done("not in the settings")
+        return ignored("it is the key of no endpoint in the settings. Send kubetend.etcd.check.")
     url = cluster.urls[key]
     try:
         heard = _ask(url, Access.load(cluster), settings.timeout)
@@ -46,7 +43,10 @@ def check_endpoint(runtime: Runtime, key: str) -> Outcome:
         claim.lease.check()  # a pass that stalled must not replace its successor's result
     snapshots.put(key, endpoint)
     if endpoint.error:
-        return failed(f"{url}: {endpoint.error}. Check the member and its settings.")
+        silent = no_answer(subject_of(cluster.name), f"{url}: {endpoint.error}")
+        return failed(f"{url}: {endpoint.error}. Check the member and its settings.").with_findings(
+            [silent]
+        )
     verdicts = (f"{f.name} {rules.endpoint_support(f, endpoint)}" for f in rules.FEATURES)
     return done(f"{url} runs {endpoint.version}: {', '.join(verdicts)}")
 

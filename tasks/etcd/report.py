@@ -1,15 +1,16 @@
 """One cluster's result, as commands, metrics and the summary show it."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
 from typing import Any
 
-from tasks.etcd import rules
-from tasks.etcd.findings import Finding, findings_for
+from tasks.etcd import codes, rules
+from tasks.etcd.findings import Observation, observe, subject_of, unreachable
 from tasks.etcd.model import Endpoint
 from tasks.runtime.clock import format_time
+from tasks.runtime.findings import Finding, reaches
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,30 @@ class Report:
         return {f.name: rules.cluster_support(f, self.endpoints) for f in rules.FEATURES}
 
     @cached_property
+    def observations(self) -> list[Observation]:
+        return observe(self.name, self.endpoints, self.now, self.stale_after)
+
+    @property
     def findings(self) -> list[Finding]:
-        return findings_for(self.endpoints, self.now, self.stale_after)
+        return [seen.finding for seen in self.observations]
 
     @property
     def problems(self) -> list[Finding]:
         """Any verdict but `supported` comes with one."""
-        return [finding for finding in self.findings if finding.severity != "info"]
+        return [finding for finding in self.findings if reaches(finding.severity, "warning")]
+
+    def fleet_findings(self) -> Iterator[Finding]:
+        """For `kubetend findings`. A silent endpoint is left to its own probe, which fails."""
+        if all(endpoint.error for endpoint in self.endpoints):
+            yield unreachable(subject_of(self.name))
+        for seen in self.observations:
+            if seen.finding.code != codes.NO_ANSWER.name:
+                where = f" On {urls}." if (urls := self.affected(seen)) else ""
+                yield replace(seen.finding, message=seen.finding.message + where)
+
+    def affected(self, seen: Observation) -> str:
+        """The endpoints that have the finding, unless all do."""
+        return ", ".join(seen.endpoints) if len(seen.endpoints) < len(self.endpoints) else ""
 
     @property
     def age(self) -> float | None:
@@ -46,7 +64,7 @@ class Report:
             "name": self.name,
             "features": self.features,
             "endpoints": [self._endpoint(endpoint) for endpoint in self.endpoints],
-            "findings": [asdict(finding) for finding in self.findings],
+            "findings": [seen.as_json() for seen in self.observations],
         }
 
     def _endpoint(self, endpoint: Endpoint) -> dict[str, Any]:

@@ -60,7 +60,7 @@ def cluster_support(feature: Feature, endpoints: Iterable[Endpoint]) -> Support:
 
 def supports(feature: Feature, endpoints: Sequence[Endpoint]) -> bool:
     """The API server's boolean: by their last answers, someone said yes and nobody no."""
-    said = {feature.supported_by(r.version) for r in endpoints if r.version is not None}
+    said = {feature.supported_by(e.version) for e in endpoints if e.version is not None}
     return said == {True}
 
 

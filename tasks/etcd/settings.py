@@ -4,10 +4,10 @@ import hashlib
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_serializer, field_validator, model_validator
 
 from tasks.runtime.errors import BadInput
 from tasks.runtime.settings import FilePath, Interval, Section
@@ -81,6 +81,11 @@ class Cluster(Section):
             raise ValueError("give a user together with one password, or neither")
         return self
 
+    @field_serializer("endpoints")
+    def _with_schemes(self, _endpoints: list[str]) -> list[str]:
+        """So that a command derives the same keys without knowing of the certificates."""
+        return list(self.urls.values())
+
     @property
     def urls(self) -> dict[str, str]:
         """Each endpoint by its ledger key, which holds no address and survives reordering."""
@@ -91,6 +96,7 @@ class Cluster(Section):
 
 class EtcdSettings(Section):
     key = "etcd"
+    shared: ClassVar[Any] = {"interval": True, "clusters": {"__all__": {"name", "endpoints"}}}
 
     interval: Interval = Field(300, description="How often every endpoint is checked.")
     timeout: Interval = Field(

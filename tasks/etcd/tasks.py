@@ -1,12 +1,14 @@
 """The etcd system's names and wiring."""
 
 from tasks.etcd import reconciler, rules
+from tasks.etcd.codes import CODES
 from tasks.etcd.metrics import METRICS
 from tasks.etcd.report import Report
 from tasks.etcd.settings import EtcdSettings
 from tasks.runtime.clock import format_duration
 from tasks.runtime.context import Runtime
-from tasks.runtime.outcome import Outcome, done
+from tasks.runtime.errors import BadInput
+from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.retry import Backoff
 from tasks.runtime.system import EVERYTHING, Call, Job, Periodic, Request, System
 from tasks.runtime.text import plural
@@ -16,16 +18,35 @@ IDLE = "idle: no etcd.clusters in the settings"
 
 def _check(runtime: Runtime, request: Request) -> Outcome:
     names = () if request.key == EVERYTHING else (request.key,)
-    keys = reconciler.keys_of(runtime.settings.section(EtcdSettings).named(*names))
+    try:
+        clusters = runtime.settings.section(EtcdSettings).named(*names)
+    except BadInput as error:
+        return ignored(str(error))
     reconciler.forget_removed(runtime)
-    runtime.ledger.add(PROBE, keys)
+    keys = reconciler.keys_of(clusters)
+    reported = () if names else runtime.findings.keys(PROBE.name)  # some may have been removed
+    runtime.ledger.add(PROBE, dict.fromkeys((*keys, *reported)))
+    # Also without an answer from the probes: a result may have grown stale, or its cluster left.
+    runtime.ledger.add(ASSESS, {*(c.name for c in clusters), *runtime.findings.keys(ASSESS.name)})
     return done(f"queued {plural(len(keys), 'endpoint')}" if keys else IDLE)
 
 
 def _probe(runtime: Runtime, request: Request) -> Outcome:
     if request.key == EVERYTHING:
         return _check(runtime, request)
-    return reconciler.check_endpoint(runtime, request.key)
+    outcome = reconciler.check_endpoint(runtime, request.key)
+    runtime.ledger.add(ASSESS, [request.key.partition("/")[0]])
+    return outcome
+
+
+def _assess(runtime: Runtime, request: Request) -> Outcome:
+    if request.key == EVERYTHING:
+        return _check(runtime, request)
+    try:
+        (report,) = reconciler.stored_reports(runtime, request.key)
+    except BadInput as error:
+        return ignored(str(error))
+    return done(_summarize(report)).with_findings(report.fleet_findings())
 
 
 def supports(runtime: Runtime, feature: object, cluster: object = None) -> bool:
@@ -64,6 +85,13 @@ PROBE = Job(
     backoff=Backoff(first=0.01, cap=15.0, jitter=0.0),  # the API server's
     pausable=False,
 )
+ASSESS = Job(
+    "kubetend.etcd.assess",
+    _assess,
+    "Reports one cluster's findings from its endpoints' stored results. Each probe queues it.",
+    batch=64,
+    pausable=False,
+)
 SUPPORTS = Call(
     "kubetend.etcd.supports",
     supports,
@@ -74,10 +102,11 @@ SUPPORTS = Call(
 SYSTEM = System(
     "etcd",
     EtcdSettings,
-    jobs=(CHECK, PROBE),
+    jobs=(CHECK, PROBE, ASSESS),
     permissions=lambda _settings: (),
     summary=_summary,
     periodic=(Periodic(CHECK, lambda settings: settings.section(EtcdSettings).interval),),
     calls=(SUPPORTS,),
     metrics=METRICS,
+    findings=CODES,
 )

@@ -30,6 +30,11 @@ def done(message: str = "", *, reason: str = "") -> Outcome:
     return Outcome("done", message, reason=reason)
 
 
+def ignored(why: str) -> Outcome:
+    """For a key that names nothing the fleet serves. Refused, it would be listed as failing."""
+    return done(f"ignored: {why}", reason="ignored")
+
+
 def wait(seconds: float, message: str, *, reason: str = "") -> Outcome:
     """Run again after a delay, or sooner on an event. No retry is spent."""
     return Outcome("wait", message, seconds, reason)

@@ -11,6 +11,7 @@ from tasks.etcd.reconciler import stored_reports
 from tasks.etcd.tasks import CHECK, PROBE, SUPPORTS, SYSTEM, supports
 from tasks.runtime.errors import BadInput
 from tasks.runtime.store.members import Member, Roster
+from tests.support.systems import announce_settings, stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.etcd.members import FEATURE, check
 from workers.celery_app.config import make_celery
@@ -78,6 +79,54 @@ def test_a_no_leaves_with_its_endpoint(fleet_for, impostor):
     assert not list(after.runtime.ledger.entries(PROBE))
 
 
+def test_findings_come_with_the_fault_and_go_with_it_or_its_cluster(fleet_for, impostor):
+    header = {"cluster_id": "1", "member_id": "1"}
+    status = {"header": header, "leader": "1", "errors": ["memberID:1 alarm:NOSPACE "]}
+    full = impostor({"/v3/maintenance/status": lambda _: (200, status)}).run("3.6.14")
+    other = impostor().run("3.6.14")
+    fleet = fleet_for(full.url, other.url)
+
+    def after_check(fleet):
+        fleet.run(CHECK, "*")
+        return {f.code: f for f in stored_findings(fleet, SYSTEM) if f.severity != "info"}
+
+    (alarm,) = after_check(fleet).values()
+    assert (alarm.code, alarm.severity, alarm.subject) == ("alarm", "critical", "etcd/main")
+    assert full.url in alarm.message
+    assert "etcdctl alarm disarm" in alarm.action
+    status["errors"] = []
+    assert not after_check(fleet)
+    other.run(None)
+    assert list(after_check(fleet)) == ["no-answer"]
+    full.run(None)
+    assert after_check(fleet)["unreachable"].severity == "error"
+
+    emptied = fleet_for(redis_prefix=fleet.settings.redis_prefix)
+    assert not after_check(emptied)
+    assert not any(metric.collect(emptied.runtime).samples for metric in METRICS)
+
+
+def test_a_mistyped_cluster_is_answered_and_does_not_stay_failing(fleet_for, impostor):
+    fleet = fleet_for(impostor().url)
+    assert "Did you mean 'main'?" in fleet.run(CHECK, "mian").message
+    assert not list(fleet.runtime.ledger.entries(CHECK))
+
+
+def test_commands_learn_the_clusters_from_the_fleet(fleet_for, mutual, certificates):
+    cert, key = certificates.client
+    files = {"ca_file": certificates.ca, "cert_file": cert, "key_file": key}
+    bare = mutual.url.removeprefix("https://")
+    login = {"user": "root", "password": "hunter2"}
+    fleet = fleet_for(clusters=[{"name": "main", "endpoints": [bare], **files, **login}])
+    fleet.run(CHECK, "*")
+    shared = announce_settings(fleet)
+    assert "hunter2" not in shared
+    assert str(key) not in shared
+    shell = fleet_for(redis_prefix=fleet.settings.redis_prefix)
+    assert f"main: {FEATURE} is unsupported" in shell.invoke("etcd", "status").stdout
+    assert f"main: {FEATURE} unsupported" in shell.invoke("status").stdout
+
+
 def test_reading_contacts_no_endpoint(fleet_for, impostor):
     servers = {"new": impostor().run("3.6.14"), "old": impostor().run("3.5.2")}
     fleet = fleet_for(clusters=[{"name": n, "endpoints": [s.url]} for n, s in servers.items()])
@@ -132,7 +181,7 @@ def test_many_silent_clusters_share_one_slot_of_four(fleet_for, impostor):
     Roster(fleet.runtime.store, "worker").announce(Member("usual", 4))
     fleet.runtime.ledger.add(PROBE, [key for c in fleet.settings.etcd.clusters for key in c.urls])
     assert len(fleet.messages) == 1
-    outcomes = fleet.drain().values()
+    outcomes = [outcome for (task, _), outcome in fleet.drain().items() if task == PROBE.name]
     assert [(outcome.verdict, outcome.delay) for outcome in outcomes] == [("failed", 0.01)] * 9
 
 
@@ -151,7 +200,7 @@ def test_with_no_clusters_it_idles_and_no_key_can_name_an_address(fleet_for, imp
     fleet, server = fleet_for(), impostor().run("3.6.14")
     assert fleet.run(CHECK, "*").message == SYSTEM.summary(fleet.runtime)
     assert "idle" in SYSTEM.summary(fleet.runtime)
-    assert [fleet.run(job, server.url).verdict for job in (CHECK, PROBE)] == ["refused"] * 2
+    assert [fleet.run(job, server.url).reason for job in SYSTEM.jobs] == ["ignored"] * 3
     assert server.asked == []
 
 

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks.etcd import rules
-from tasks.etcd.findings import findings_for
+from tasks.etcd.findings import observe
 from tasks.etcd.model import Answer, Detail, Endpoint, Member
 from tasks.etcd.tasks import PROBE
 from tasks.runtime.errors import BadInput
-from tests.support.data import upstream
+from tests.support.data import recorded
 
 FEATURE = rules.feature_named("RequestWatchProgress")
 GIB = 2**30
@@ -26,8 +26,10 @@ VERSIONS = {
     f"3.6.1-0{2**64 - 1}": False,
     f"3.6.1-0{2**64}": True,
 }
-if recorded := upstream("cases", "etcd-versions.json"):
-    VERSIONS |= json.loads(recorded.read_text())
+RECORDED = recorded(
+    "cases/etcd-versions.json",
+    lambda path: {repr(case[0]): case for case in json.loads(path.read_text()).items()},
+)
 
 
 def heard(*versions, url="https://a", **detail):
@@ -43,12 +45,17 @@ def heard(*versions, url="https://a", **detail):
     return endpoint
 
 
+def findings_for(endpoints, now, stale_after):
+    return [seen.finding for seen in observe("main", endpoints, now, stale_after)]
+
+
 def found(*endpoints, now=0, stale_after=float("inf")):
-    return {finding.id: finding for finding in findings_for(endpoints, now, stale_after)}
+    return {finding.code: finding for finding in findings_for(endpoints, now, stale_after)}
 
 
-@pytest.mark.parametrize(("version", "expected"), VERSIONS.items())
-def test_the_version_rule(version, expected):
+@pytest.mark.parametrize("case", [*VERSIONS.items(), *RECORDED])
+def test_the_version_rule(case):
+    version, expected = case
     assert FEATURE.supported_by(version) is expected
 
 
@@ -146,8 +153,8 @@ def test_members_that_disagree_are_reported_worst_first():
 
 
 def test_a_shared_finding_is_reported_once():
-    (finding,) = findings_for([heard("3.5.31", url=u) for u in ("http://a", "http://b")], 0, 60)
-    assert finding.endpoints == ("http://a", "http://b")
+    (seen,) = observe("main", [heard("3.5.31", url=u) for u in ("http://a", "http://b")], 0, 60)
+    assert seen.endpoints == ("http://a", "http://b")
 
 
 def test_a_silent_endpoint_keeps_its_version_but_not_its_alarms():

@@ -17,13 +17,15 @@ from tasks.etcd.report import Report
 from tasks.etcd.settings import TIMEOUT, Cluster, EtcdSettings
 from tasks.runtime.clock import format_duration
 from tasks.runtime.errors import BadInput
+from tasks.runtime.settings import Settings
+from tasks.runtime.store.connection import StoreError
 from tasks.runtime.text import plural
 from workers.cli import render
 from workers.cli.options import DURATION, F, cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_COLOURS = {"critical": "red", "warning": "yellow", "info": None}
+_COLOURS = {"critical": "red", "error": "red", "warning": "yellow"}
 _LONGEST_TIMEOUT = 3600
 
 
@@ -99,18 +101,20 @@ def check(
         raise click.UsageError(
             "Certificates and users go with --endpoint. Configured clusters use their settings."
         )
-    clusters = _configured(shell, names)
     if standalone:
+        clusters = _configured(shell.settings, names)
         limit = _limit(command_timeout, shell.settings.section(EtcdSettings).timeout)
         _finish(shell, reconciler.fresh_reports(clusters, limit))
         return
+    clusters = _of_the_fleet(shell, names)
     shell.fleet.require("etcd", advice="check from here with --standalone")
     keys = reconciler.keys_of(clusters)
     since = shell.runtime.ledger.add(tasks.PROBE, keys)
     render.note(f"Asked the fleet to check {plural(len(keys), 'endpoint')}.")
     if wait:
         shell.fleet.wait_for(tasks.PROBE, keys, since, timeout)
-        _finish(shell, reconciler.stored_reports(shell.runtime, *names))
+        shell.fleet.wait_for(tasks.ASSESS, [c.name for c in clusters], since, timeout)
+        _finish(shell, reconciler.stored_reports(shell.fleet.runtime, *names))
 
 
 @etcd.command()
@@ -125,8 +129,8 @@ def status(shell: Shell, names: tuple[str, ...]) -> None:
     Example:
       kubetend etcd status main
     """
-    _configured(shell, names)
-    _finish(shell, reconciler.stored_reports(shell.runtime, *names))
+    _of_the_fleet(shell, names)
+    _finish(shell, reconciler.stored_reports(shell.fleet.runtime, *names))
 
 
 @etcd.command()
@@ -142,8 +146,8 @@ def supports(shell: Shell, feature: str, name: str | None) -> None:
       kubetend etcd supports RequestWatchProgress main
     """
     rules.feature_named(feature)
-    _configured(shell, ())
-    answer = tasks.supports(shell.runtime, feature, name)
+    _of_the_fleet(shell, ())
+    answer = tasks.supports(shell.fleet.runtime, feature, name)
     render.line(str(answer).lower())
     sys.exit(0 if answer else 1)
 
@@ -159,14 +163,25 @@ def _limit(given: float | None, default: float) -> float:
     return given or default
 
 
-def _configured(shell: Shell, names: Sequence[str]) -> list[Cluster]:
-    settings = shell.settings.section(EtcdSettings)
-    if not settings.clusters:
+def _of_the_fleet(shell: Shell, names: Sequence[str]) -> list[Cluster]:
+    try:
+        settings = shell.fleet.runtime.settings
+    except StoreError:
+        _configured(shell.settings, names)  # a newcomer has no Redis, and needs this advice
+        raise
+    if "etcd" not in settings.systems:
+        shell.fleet.require("etcd", advice="use `kubetend etcd check --standalone`")
+    return _configured(settings, names)
+
+
+def _configured(settings: Settings, names: Sequence[str]) -> list[Cluster]:
+    section = settings.section(EtcdSettings)
+    if not section.clusters:
         raise BadInput(
-            "The settings list no etcd.clusters. Name the fleet's settings file with --config, "
-            "or run `kubetend etcd check --endpoint URL`."
+            "The settings list no etcd.clusters. Add some to the fleet's settings, name a file "
+            "with --config, or run `kubetend etcd check --endpoint URL`."
         )
-    return settings.named(*names)
+    return section.named(*names)
 
 
 def _given_cluster(
@@ -210,14 +225,15 @@ def _print(reports: Sequence[Report]) -> None:
         render.line()
         for feature, verdict in report.features.items():
             render.line(f"{report.name}: {feature} is {verdict}", bold=True)
-        for finding in report.findings:
-            heading = f"  {finding.severity} {finding.id}: {finding.message}"
-            render.line(heading, fg=_COLOURS[finding.severity])
-            if 0 < len(finding.endpoints) < len(report.endpoints):
-                render.line(f"    On: {', '.join(finding.endpoints)}")
+        for seen in report.observations:
+            finding = seen.finding
+            heading = f"  {finding.severity} {finding.code}: {finding.message}"
+            render.line(heading, fg=_COLOURS.get(finding.severity))
+            if urls := report.affected(seen):
+                render.line(f"    On: {urls}")
             render.line(f"    {finding.action}")
-            if finding.source:
-                render.line(f"    {finding.source}", dim=True)
+            if seen.source:
+                render.line(f"    {seen.source}", dim=True)
     render.line()
     render.line(f"Version advice is as of {AS_OF}.", dim=True)
 

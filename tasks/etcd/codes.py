@@ -1,0 +1,49 @@
+"""The kinds of finding about etcd. A code keeps its name and its severity."""
+
+from functools import partial
+
+from tasks.etcd.advisories import ADVISORIES
+from tasks.runtime.findings import Code
+
+_code = partial(Code, "etcd")
+
+NO_LEADER = _code("no-leader", "critical", "A member has lost quorum.")
+ALARM = _code("alarm", "critical", "`NOSPACE`, `CORRUPT` or another alarm is raised.")
+UNHEALTHY = _code("unhealthy", "critical", "A member reports an error, or fails its health check.")
+CLUSTER_ID_MISMATCH = _code(
+    "cluster-id-mismatch", "critical", "The endpoints belong to different clusters."
+)
+NEAR_QUOTA = _code(
+    "near-quota",
+    "critical",
+    "The database fills 95% of its quota; from 80% it is a warning. An unknown quota counts as "
+    "2 GiB, and only warns.",
+)
+UNREACHABLE = _code("unreachable", "error", "None of a cluster's endpoints answers the fleet.")
+FEATURE_UNSUPPORTED = _code(
+    "feature-unsupported", "warning", "The version lacks a feature that API servers use."
+)
+UNREADABLE_VERSION = _code("unreadable-version", "warning", "API servers cannot parse the version.")
+MIXED_VERSIONS = _code("mixed-versions", "warning", "The members' versions differ.")
+NO_ANSWER = _code("no-answer", "warning", "An endpoint is silent, or is not etcd.")
+NOT_CHECKED = _code(
+    "not-checked",
+    "warning",
+    "There is no result, or it is older than three intervals and a minute at least.",
+)
+LOGIN_FAILED = _code("login-failed", "warning", "The user cannot log in.")
+STATUS_UNAVAILABLE = _code(
+    "status-unavailable", "info", "The version is known, but the status is refused."
+)
+UNCHECKED_MEMBER = _code("unchecked-member", "info", "A member is not among the endpoints.")
+QUOTA_TOO_LARGE = _code(
+    "quota-too-large", "info", "The quota is above the 8 GiB that etcd suggests."
+)
+RESTART_API_SERVERS = _code(
+    "restart-api-servers", "info", "An endpoint gained a feature in the last seven days."
+)
+
+CODES = (
+    *(value for value in list(globals().values()) if isinstance(value, Code)),
+    *(advisory.code for advisory in ADVISORIES),
+)
