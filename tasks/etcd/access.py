@@ -1,6 +1,5 @@
 """A cluster's certificates and password. They are read for every check, so rotation just works."""
 
-import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,10 +7,6 @@ from pathlib import Path
 from tasks.etcd.settings import Cluster
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
-
-_CERTIFICATE = re.compile(
-    r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----"
-)
 
 
 @dataclass(frozen=True)
@@ -45,8 +40,7 @@ def _tls_context(cluster: Cluster) -> ssl.SSLContext:
 
 
 def _trust(context: ssl.SSLContext, ca_file: Path) -> None:
-    bodies = ["\n".join(body.split()) for body in _CERTIFICATE.findall(_read(ca_file))]
-    pem = "".join(f"{ssl.PEM_HEADER}\n{body}\n{ssl.PEM_FOOTER}\n" for body in bodies)
+    pem = _read(ca_file).encode("ascii", "replace").decode()  # ssl takes ASCII, even in comments
     try:
         context.load_verify_locations(cadata=pem)
     except (ssl.SSLError, ValueError):
@@ -71,4 +65,4 @@ def _present(context: ssl.SSLContext, cert_file: Path, key_file: Path) -> None:
 
 
 def _read(path: Path) -> str:
-    return documents.decode(documents.read_bytes(path, 4 * documents.MIB), str(path))
+    return documents.read_text(path, 4 * documents.MIB)

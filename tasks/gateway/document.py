@@ -39,9 +39,7 @@ class Document:
 
 
 def read_file(path: str, settings: Settings) -> Document:
-    source = documents.source_name(path)
-    text = documents.decode(documents.read_bytes(path, MOST_BYTES), source)
-    return read_text(text, source, settings)
+    return read_text(documents.read_text(path, MOST_BYTES), documents.source_name(path), settings)
 
 
 def read_text(text: str, source: str, settings: Settings) -> Document:

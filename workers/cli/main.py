@@ -71,7 +71,9 @@ class LazyGroup(click.Group):
             ctx.exit(130)
         except Exception as error:
             expected = _as_expected(ctx, error)
-            click.echo(f"error: {printable(redact(str(expected)), multiline=True)}", err=True)
+            # Later lines are indented, so that quoted text cannot pass for a line of ours.
+            text = printable(redact(str(expected)), multiline=True).replace("\n", "\n       ")
+            click.echo(f"error: {text}", err=True)
             ctx.exit(expected.exit_code)
 
 

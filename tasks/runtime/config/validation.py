@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.text import did_you_mean, printable
 
 _MOST_SHOWN = 10
 
@@ -22,7 +22,7 @@ def explain(error: ValidationError, model: type[BaseModel], source: str) -> BadI
             message = f"unknown key. {did_you_mean(str(location[-1]), known)}"
         elif problem["type"] == "model_type":
             message = "expected a mapping of keys to values"
-        lines.append(f"{source}: {field_path(location)}: {message}")
+        lines.append(printable(f"{source}: {field_path(location)}: {message}"))
     if error.error_count() > _MOST_SHOWN:
         lines.append(f"... and {error.error_count() - _MOST_SHOWN:,} more.")
     return BadInput("\n".join(lines))

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from tasks.routing import dump
+from tasks.runtime.config import manifests
 from tasks.runtime.errors import BadInput
 from tests.tasks.routing.objects import as_list, endpoint, endpoint_slice, service, three_nodes
 
@@ -103,8 +104,7 @@ def test_a_dump_cut_anywhere_is_refused_as_such(read, text):
 @pytest.mark.parametrize(
     "text", [YAML, YAML.replace("\n", "\r\n"), yaml.safe_dump(as_list(OBJECTS * 2))], ids=len
 )
-def test_yaml_in_pieces_reads_like_the_whole(read, monkeypatch, text):
-    monkeypatch.setattr(dump, "_YAML_PIECE", 1)
+def test_yaml_reads_like_json(read, text):
     assert read(text) == read(JSON)
 
 
@@ -115,11 +115,11 @@ def test_an_empty_typed_list_shows_that_there_are_no_slices(read):
 
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (path := tmp_path / "sparse.json").open("wb") as file:
-        file.truncate(dump.LIMIT + 1)
+        file.truncate(manifests.LIMIT + 1)
     with pytest.raises(BadInput, match=r"limit of 256 MiB.*fewer namespaces"):
         dump.read_dump([str(path)])
 
 
 def test_oversized_yaml_is_sent_to_json(read):
     with pytest.raises(BadInput, match=r"MiB for YAML.*-o json"):
-        read(YAML + "#" * dump.YAML_LIMIT)
+        read(YAML + "#" * manifests.YAML_LIMIT)

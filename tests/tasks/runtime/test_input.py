@@ -25,13 +25,26 @@ def config(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_settings_file_reads_the_same_however_it_was_saved(config, encoding, newline):
     config.write_text(SETTINGS, encoding=encoding, newline=newline)
     settings = read_settings()
     assert (settings.systems, settings.section(VolumesSettings).cooldown) == (["volumes"], 5400)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"), [("cp1252", 2), ("utf-16-be", 1), ("utf-16-le", 1), ("utf-32", 1)]
+)
+def test_any_other_encoding_is_refused_with_its_place(config, encoding, line):
+    config.write_text(f"\n{SETTINGS}", encoding=encoding)
+    with pytest.raises(BadInput, match=f"kubetend.yaml, line {line}: .* as UTF-8"):
+        read_settings()
+
+
+def test_values_read_as_in_kubectl():
+    text = "a: &a {80: 1:30, on: 2024-01-01}\nb: {<<: *a, 'on': =}\n---\n\ufeffc: 0x10\n"
+    first = {"a": {"80": "1:30", "on": "2024-01-01"}, "b": {"80": "1:30", "on": "="}}
+    assert documents.parse(text, "f") == [first, {"c": 16}]
 
 
 def test_flags_outrank_variables_which_outrank_the_file(config, monkeypatch):
@@ -59,7 +72,15 @@ def test_flags_outrank_variables_which_outrank_the_file(config, monkeypatch):
         ('{"systems": [', "not valid JSON"),
         (BOMB, "aliases expand too far"),
         ("a: &a [*a]", "aliases expand too far"),
+        (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 5000}]", "line 2: its YAML aliases expand"),
         ("a: " + "[" * 500, "nests deeper"),
+        ('{"a":' * 1010 + "1" + "}" * 1010, "nests deeper"),
+        ("kube:\n  qps: !!bool hunter2", "line 2: .* no bool"),
+        ("kube: !!int ''", "no int"),
+        ("kube: !!set {a}", "!!set has no meaning"),
+        ("kube: {{ .Values }}", "template"),
+        ("kube:\n  qps: \x1b", "line 2: .*control characters"),
+        ('"a\\nerror: forged": 1', r"a\\nerror: forged: unknown key"),
     ],
     ids=lambda value: value[:10],
 )

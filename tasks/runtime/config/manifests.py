@@ -1,0 +1,188 @@
+"""The one reader of Kubernetes objects: manifests, and whatever kubectl printed."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tasks.runtime.config import documents, json_parser, yaml_parser
+from tasks.runtime.config.origin import MIB, Origin, Piece
+from tasks.runtime.config.sources import Source, sources
+from tasks.runtime.errors import BadInput
+from tasks.runtime.objects import Object, dig
+
+LIMIT = 256 * MIB  # for each file or archive, once unpacked
+YAML_LIMIT = 32 * MIB  # it is far slower to read
+
+_CHUNK = MIB
+_IS_TABLE = "is kubectl's table or text output, not JSON or YAML"
+_TABLE = re.compile(
+    r"(NAME|NAMESPACE) {2,}[A-Z]|(node|service|endpointslice\S*)/\S+\s|Name: {2,}\S"
+)
+_COMPLAINT = re.compile(
+    r"error: |Error from server|Warning: |No resources found|The connection to|[EW]\d{4} "
+)
+_JSON_START = re.compile(r'\{\s*("|$)|\[\s*(\{|$)')
+_LOGS_START = re.compile(r"^==== START logs for container ", re.MULTILINE)
+_LOGS_END = re.compile(r"==== END logs for container \S+ of pod \S+ ====")
+
+
+class Found(NamedTuple):
+    obj: Object  # it has a `kind`, even if only its list named it
+    source: str  # the file; `archive:member` for one in an archive
+    line: int  # where the object begins
+
+
+class ObjectReader:
+    """Yields objects one at a time, so that a large dump is never in memory whole.
+
+    A fault raises BadInput, which ends with `advice`, possibly after objects have been yielded.
+    """
+
+    def __init__(self, advice: str = "Correct the file.") -> None:
+        self._advice = advice
+        self.listed_kinds: set[str] = set()  # of typed lists, which count even when empty
+        self.passed_over: list[str] = []  # files in a folder or archive that hold no object
+
+    def read(self, paths: Iterable[str | Path]) -> Iterator[Found]:
+        for path in dict.fromkeys(paths):
+            has_content = False
+            for source in sources(path, LIMIT, self._advice):
+                useful = False
+                for found in self._objects(source):
+                    useful = has_content = True
+                    if found:
+                        yield found
+                if not useful:
+                    self.passed_over.append(source.origin.name)
+            if not has_content:
+                origin = Origin(documents.source_name(path), self._advice)
+                raise origin.fault("is empty, or has no Kubernetes object in JSON or YAML")
+
+    def _objects(self, source: Source) -> Iterator[Found | None]:
+        """Each object, and None for each list."""
+        waiting: list[Piece] = []  # items whose kind only their list will tell
+        for piece in _pieces(source):
+            value, line, list_kind = piece
+            if list_kind is None:
+                if source.named or _resembles_object(value):
+                    yield from self._flatten(value, "", source.origin, line, waiting)
+                waiting = []
+            elif not list_kind.endswith("List") and not _kind(value):
+                waiting.append(piece)
+            elif source.named or list_kind != "List" or _resembles_object(value):
+                yield from self._flatten(value, list_kind.removesuffix("List"), source.origin, line)
+
+    def _flatten(
+        self, value: Any, implied: str, origin: Origin, line: int, items: Iterable[Piece] = ()
+    ) -> Iterator[Found | None]:
+        if isinstance(value, list):
+            for item in value:
+                yield from self._flatten(item, implied, origin, line)
+            return
+        if not isinstance(value, dict):
+            raise origin.fault("this is other than Kubernetes objects, or is cut short", line)
+        kind = _kind(value) or implied
+        if kind == "Table":
+            raise origin.fault(_IS_TABLE)
+        if "items" in value and kind.endswith("List"):
+            if dig(value, "metadata", "continue"):
+                raise origin.fault("holds only one page of a longer list")
+            if implied := kind.removesuffix("List"):
+                self.listed_kinds.add(implied)
+            yield None
+            for item in chain(items, [Piece(value["items"] or [], line)]):
+                yield from self._flatten(item.value, implied, origin, item.line)
+        elif "items" in value and "List".startswith(kind):  # kubectl prints it after the items
+            raise origin.cut_short()
+        elif not kind:
+            raise origin.fault("an object has no kind, or is cut short", line)
+        else:
+            if items:  # no list after all
+                value["items"] = [item.value for item in items]
+            value["kind"] = kind
+            yield Found(value, origin.name, line)
+
+
+def _kind(value: Any) -> str:
+    kind = value.get("kind") if isinstance(value, dict) else None
+    return kind if isinstance(kind, str) else ""
+
+
+def _resembles_object(value: Any) -> bool:
+    """A folder may also hold a chart's values, a CI file and the like."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(("kind", "metadata", "items"))
+
+
+def _pieces(source: Source) -> Iterable[Piece]:
+    origin, chunks = source.origin, _text(source)
+    first, second = next(chunks, ""), next(chunks, None)
+    start = first[:4096].lstrip()
+    if source.named and _TABLE.match(start):
+        raise origin.fault(_IS_TABLE)
+    if _COMPLAINT.match(start):
+        raise origin.fault("begins with an error or warning from kubectl, not with its output")
+    text = chain([first, second or ""], chunks)
+    if not _JSON_START.match(start):
+        return _yaml_pieces(text, origin)
+    if second is not None:
+        return json_parser.pieces(text, origin)
+    try:
+        return list(json_parser.pieces(text, origin))
+    except BadInput as fault:  # as for kubectl, a small file may still be flow-style YAML
+        try:
+            return list(_yaml_pieces([first], origin))
+        except BadInput:
+            raise fault from None
+
+
+def _yaml_pieces(chunks: Iterable[str], origin: Origin) -> Iterator[Piece]:
+    parts, size = [], 0
+    for chunk in chunks:
+        parts.append(chunk)
+        if (size := size + len(chunk)) > YAML_LIMIT:
+            raise origin.fault(
+                f"is not JSON, and larger than the limit of {YAML_LIMIT // MIB} MiB for YAML. "
+                f"JSON may have {LIMIT // MIB} MiB"
+            )
+    return yaml_parser.pieces("".join(parts), origin, split_lists=True)
+
+
+def _text(source: Source) -> Iterator[str]:
+    """Chunks of whole lines. The logs in `kubectl cluster-info dump` become blank lines."""
+    name, line = source.origin.name, 1
+    encoding = documents.encoding_of(source.stream.peek(), name)
+    # Logs may hold any bytes, so bad ones are marked here, and refused once the logs are gone.
+    file = io.TextIOWrapper(source.stream, encoding, "surrogateescape", newline="")
+    logs = _Logs()
+    try:
+        while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
+            chunk = documents.without_marks(logs.blanked(chunk))
+            chunk.encode()
+            yield chunk
+            line += chunk.count("\n")
+    except UnicodeEncodeError as error:
+        raise documents.not_text(name, line + chunk.count("\n", 0, error.start)) from None
+    except UnicodeDecodeError as error:
+        before = error.object[: error.start].decode(encoding, "replace")
+        raise documents.not_text(name, line + before.count("\n")) from None
+    if logs.inside:
+        raise source.origin.cut_short()
+
+
+class _Logs:
+    inside = False
+
+    def blanked(self, chunk: str) -> str:
+        if not self.inside and "==== START" not in chunk:
+            return chunk
+        kept, position = [], 0
+        while position < len(chunk):
+            mark = (_LOGS_END if self.inside else _LOGS_START).search(chunk, position)
+            end = len(chunk) if not mark else mark.end() if self.inside else mark.start()
+            part, position = chunk[position:end], end
+            kept.append("\n" * part.count("\n") if self.inside else part)
+            self.inside ^= bool(mark)
+        return "".join(kept)
