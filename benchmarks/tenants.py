@@ -26,7 +26,7 @@ from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, SERVICES, Obje
 from tasks.runtime.passes import run_message
 from tasks.tenants import rules
 from tasks.tenants.directory import directory_of
-from tasks.tenants.records import Records
+from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL
 from workers.demo.stage import Stage
 from workers.sandbox.cluster import Sandbox
@@ -98,10 +98,10 @@ def measure(values: Object) -> dict[str, float]:
         runtime.ledger.add(PATROL, [TENANT])
         outcome = run_message(runtime, PATROL, messages.pop()[1])[TENANT]
         patrolling.append(time.process_time() - started)
-        result = Records(runtime).result(TENANT)
-        if outcome.verdict != "done" or result["findings"]:
-            raise RuntimeError(f"The patrol was not quiet: {outcome} {result['findings'][:1]}")
-        if listed != result["counts"]["ingresses"] + result["counts"]["copies"]:
+        result = State(runtime).result(TENANT)
+        if outcome.verdict != "done" or result.findings:
+            raise RuntimeError(f"The patrol was not quiet: {outcome} {result.findings[:1]}")
+        if listed != result.counts["ingresses"] + result.counts["copies"]:
             raise RuntimeError("The patrol did not see every Ingress.")
     # Unlike ru_maxrss, this does not carry the parent's peak over into the child.
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]

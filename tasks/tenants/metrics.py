@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.metrics import Counter, Gauge, Histogram, Sample
-from tasks.tenants.records import Records
+from tasks.tenants.state import State
 from tasks.tenants.survey import KINDS
 
 RESOURCE = "Ingress"
@@ -30,8 +30,8 @@ def code_of(verdict: str, failures: int, *, downward: bool) -> str:
 
 
 def _mismatches(runtime: Runtime) -> Iterator[Sample]:
-    results = Records(runtime).current_results().values()
-    if counts := [result["counts"] for result in results if "counts" in result]:
+    results = State(runtime).current_results().values()
+    if counts := [result.counts for result in results if result.counts]:
         for name, kind in _MISMATCHES.items():
             yield [name], sum(each[kind] for each in counts)
 
@@ -43,21 +43,21 @@ def _health(runtime: Runtime) -> Iterator[Sample]:
 
 
 def _up(runtime: Runtime) -> Iterator[Sample]:
-    for name, result in Records(runtime).current_results().items():
-        if result:
-            yield [name], int(result["health"] in _ANSWERING)
+    for name, result in State(runtime).current_results().items():
+        if result.health != "unknown":
+            yield [name], int(result.health in _ANSWERING)
 
 
 def _findings(runtime: Runtime) -> Iterator[Sample]:
-    for name, result in Records(runtime).current_results().items():
-        if "counts" in result:
-            yield from (([name, kind], result["counts"][kind]) for kind in KINDS)
+    for name, result in State(runtime).current_results().items():
+        if result.counts:
+            yield from (([name, kind], result.counts[kind]) for kind in KINDS)
 
 
 def _last_success(runtime: Runtime) -> Iterator[Sample]:
-    for name, result in Records(runtime).current_results().items():
-        if "lastSuccess" in result:
-            yield [name], result["lastSuccess"]
+    for name, result in State(runtime).current_results().items():
+        if result.last_success:
+            yield [name], result.last_success
 
 
 REMEDIES = Counter("syncer_checker_remedy_count", "What patrols repaired.", ("counter_name",))

@@ -23,8 +23,8 @@ from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host, lacking
 from tasks.tenants.identity import Pin
 from tasks.tenants.names import IngressKey
-from tasks.tenants.records import Records
 from tasks.tenants.rules import Refusal
+from tasks.tenants.state import State
 from tasks.tenants.tenant import Tenant
 
 # After this many failed passes, an older rival's reservation is taken to be abandoned.
@@ -61,7 +61,7 @@ class Sync:
         self._cluster = self._directory.connect(tenant, fresh=failures > 0)
         self._host = Host(runtime)
         self._pin = Pin(runtime, tenant.name)
-        self._records = Records(runtime)
+        self._state = State(runtime)
 
     def downward(self) -> Outcome:
         return read_modify_write(self._downward, on=errors.Conflict)
@@ -81,7 +81,7 @@ class Sync:
             return wait(30, "the copy is being deleted on the host")
         if copy and not rules.is_copy_of(ingress, copy):
             # Without a watch's word for it, a deletion is the patrol's, with its cap.
-            if not self._records.was_deleted(key.tenant, annotations_of(copy).get(names.UID, "")):
+            if not self._state.was_deleted(key.tenant, annotations_of(copy).get(names.UID, "")):
                 return refused(_STALE)
             if not delete_if_gone(self._host, self._cluster, self._pin, key, copy):
                 return refused(_STALE)

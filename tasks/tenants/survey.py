@@ -51,7 +51,7 @@ Maker = Literal["kubetend", "virtualcluster"]
 
 
 @dataclass(slots=True)
-class Finding:
+class Difference:
     kind: Kind
     key: IngressKey
     message: str
@@ -86,7 +86,7 @@ class Survey:
         self.host = Host(runtime)
         self.cluster = directory.connect(tenant, fresh=True)
         self.pin = Pin(runtime, tenant.name)
-        self.findings: list[Finding] = []
+        self.differences: list[Difference] = []
         self.ingresses = 0
         self.copies = 0
 
@@ -107,7 +107,7 @@ class Survey:
         for key, (packed, maker) in unmatched.items():
             copy = orjson.loads(packed)
             self._stale("orphan", key, "The tenant no longer has this Ingress.", copy, maker)
-        self.findings.sort(key=lambda finding: finding.key)
+        self.differences.sort(key=lambda difference: difference.key)
 
     def check_deadline(self) -> None:
         if time.monotonic() > self._deadline:
@@ -117,7 +117,7 @@ class Survey:
             )
 
     def counts(self) -> dict[str, int]:
-        found = Counter(finding.kind for finding in self.findings)
+        found = Counter(difference.kind for difference in self.differences)
         totals = {"ingresses": self.ingresses, "copies": self.copies}
         return totals | {kind: found[kind] for kind in KINDS}
 
@@ -239,10 +239,10 @@ class Survey:
     def _stale(self, kind: Kind, key: IngressKey, message: str, copy: Object, maker: Maker) -> None:
         if is_terminating(copy):
             message += " The copy is being deleted, and waits for its finalizers."
-        self.findings.append(Finding(kind, key, message, managed_by=maker, copy=copy))
+        self.differences.append(Difference(kind, key, message, managed_by=maker, copy=copy))
 
     def _refused(self, key: IngressKey, refusal: Refusal, reserving: Object | None) -> None:
-        self.findings.append(Finding("refused", key, str(refusal), copy=reserving))
+        self.differences.append(Difference("refused", key, str(refusal), copy=reserving))
 
     def _add(
         self,
@@ -252,7 +252,7 @@ class Survey:
         fields: Iterable[Object] = (),
         maker: Maker = "kubetend",
     ) -> None:
-        self.findings.append(Finding(kind, key, message, list(fields), maker))
+        self.differences.append(Difference(kind, key, message, list(fields), maker))
 
 
 def _packed(obj: Object) -> bytes:

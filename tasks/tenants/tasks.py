@@ -30,16 +30,16 @@ from tasks.tenants.directory import directory_of
 from tasks.tenants.names import IngressKey
 from tasks.tenants.patrol import Patrol
 from tasks.tenants.reconciler import Sync
-from tasks.tenants.records import Records
 from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
+from tasks.tenants.state import State
 
 
 def _patrol(runtime: Runtime, request: Request) -> Outcome:
-    directory, records = directory_of(runtime), Records(runtime)
+    directory, state = directory_of(runtime), State(runtime)
     tenants = directory.tenants(fresh=True)
     if not directory.incomplete:
-        just_left = set(records.roster() or ()) - tenants.keys() - {request.key}
-        records.set_roster(tenants)
+        just_left = set(state.roster() or ()) - tenants.keys() - {request.key}
+        state.set_roster(tenants)
         runtime.ledger.add(PATROL, just_left)  # one last pass clears a failure from the ledger
     if tenant := tenants.get(request.key):
         return Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
@@ -50,7 +50,7 @@ def _patrol(runtime: Runtime, request: Request) -> Outcome:
     if request.key == EVERYTHING:
         return done(plural(len(tenants), "tenant"))
     name = names.checked_tenant(request.key)
-    if records.result(name):
+    if state.results.get(name):
         return done(f"it has departed; `kubetend tenants offboard {name}` removes its copies")
     return done(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
 
@@ -59,13 +59,13 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
     if request.key == EVERYTHING:
         runtime.ledger.add(PATROL, [EVERYTHING])
         return done("asked for a patrol")
-    key, records = IngressKey.parse(request.key), Records(runtime)
+    key, state = IngressKey.parse(request.key), State(runtime)
     tenant = directory_of(runtime).find(key.tenant)
     if tenant is None:
         return done(f"{key.tenant} is not a tenant")
     if not runtime.settings.serves(tenant.host_namespace(key.namespace)):
         return done("its host namespace is not served")
-    if error := records.why_down(key.tenant):  # at once, to keep the slot free for other tenants
+    if error := state.why_down(key.tenant):  # at once, to keep the slot free for other tenants
         return failed(error)
     started, verdict = time.monotonic(), "failed"
     try:
@@ -75,7 +75,7 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
         verdict = outcome.verdict
         return outcome
     except TenantDown as down:
-        records.mark_down(key.tenant, redact(str(down)))
+        state.mark_down(key.tenant, redact(str(down)))
         runtime.ledger.add(PATROL, [key.tenant])  # which tries again until the tenant is back
         raise
     finally:
@@ -140,14 +140,14 @@ def _is_list(changes: Sequence[Change]) -> bool:
 
 
 def _on_tenant_change(tenant: str, runtime: Runtime, changes: Sequence[Change]) -> None:
-    records = Records(runtime)
+    state = State(runtime)
     if _is_list(changes):
-        records.mark_up(tenant)
+        state.mark_up(tenant)
         runtime.ledger.add(PATROL, [tenant])
         return
-    if records.why_down(tenant):
+    if state.why_down(tenant):
         runtime.ledger.add(PATROL, [tenant])
-    records.note_deleted(tenant, (uid_of(c.object) for c in changes if c.type == "DELETED"))
+    state.note_deleted(tenant, (uid_of(c.object) for c in changes if c.type == "DELETED"))
     keyed = [(f"{tenant}/{namespace_of(c.object)}/{name_of(c.object)}", c) for c in changes]
     runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
     runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type == "MODIFIED"))
@@ -202,12 +202,15 @@ def _permissions(settings: Settings) -> list[Permission]:
 
 
 def _summary(runtime: Runtime) -> str:
-    records, settings = Records(runtime), directory_of(runtime).settings
-    results = records.current_results()
-    states = Counter(result.get("health", "not patrolled yet") for result in results.values())
-    if departed := records.results.all().keys() - results.keys():
+    state, settings = State(runtime), directory_of(runtime).settings
+    results = state.current_results()
+    states: Counter[str] = Counter(
+        "not patrolled yet" if result.health == "unknown" else result.health
+        for result in results.values()
+    )
+    if departed := state.results.all().keys() - results.keys():
         states["departed"] = len(departed)
-    counted = ", ".join(f"{count} {state}" for state, count in sorted(states.items()))
+    counted = ", ".join(f"{count} {health}" for health, count in sorted(states.items()))
     if results:
         return f"{plural(len(results), 'tenant')}: {counted}"
     if settings.clusters:

@@ -90,7 +90,7 @@ def plant(world, given):
         if "status" in host:
             world.host.update(INGRESSES, {**made, "status": host["status"]}, subresource="status")
     if given.get("event", {}).get("type") == "delete":
-        world.records.note_deleted(a.name, [given["event"]["uid"]])
+        world.state.note_deleted(a.name, [given["event"]["uid"]])
     return lambda: (
         a.kube.find(INGRESSES, "default", "web"),
         world.host.find(INGRESSES, place, "web"),

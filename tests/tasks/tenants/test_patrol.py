@@ -5,6 +5,7 @@ import pytest
 from tasks.runtime.objects import CONFIG_MAPS, INGRESSES, NAMESPACES, Resource, uid_of
 from tasks.tenants import names
 from tasks.tenants.directory import directory_of
+from tasks.tenants.result import PatrolResult
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM
 from tests.tasks.tenants.objects import ADDRESS, spec
 from tests.tasks.tenants.world import record_requests, writes
@@ -84,11 +85,11 @@ def test_the_cap_stops_a_patrol_and_says_how_to_go_on(world, a):
         a.remove(name)
     a.patrol()
     outcome = a.patrol()
-    assert (outcome.verdict, len(a.copies()), a.result()["health"]) == ("refused", 3, "capped")
+    assert (outcome.verdict, len(a.copies()), a.result().health) == ("refused", 3, "capped")
     assert f"kubetend tenants patrol {a.name} --max-deletions 3" in outcome.message
-    world.records.allow(a.name, 3)
+    world.state.allow(a.name, 3)
     assert (a.patrol().verdict, a.copies()) == ("done", {})
-    assert world.records.allowance(a.name) is None
+    assert world.state.allowance(a.name) is None
 
 
 def test_a_late_delete_spares_a_new_copy(world, a, monkeypatch):
@@ -127,13 +128,13 @@ def test_a_broken_tenant_loses_nothing(world, a, b, fault, own_redis, dead_port,
     for _ in range(2):
         own_redis.client.flushall()
         # The worst that Redis could say: the Ingress was deleted, and its copy sighted before.
-        world.records.note_deleted(a.name, [uid_of(original)])
+        world.state.note_deleted(a.name, [uid_of(original)])
         assert a.down().verdict != "done"
-        world.records.results.put(a.name, {"sighted": [uid_of(copy)]})
+        world.state.results.put(a.name, PatrolResult(sighted=[uid_of(copy)]))
         assert a.patrol().verdict != "done"
     assert a.copy() == copy
-    assert a.name in a.result()["error"]
-    assert a.server.token not in a.result()["error"]
+    assert a.name in a.result().error
+    assert a.server.token not in a.result().error
 
     if fault != "hangs":  # that timeout is too short for a real server; test_fleet.py covers it
         assert b.synced()
@@ -149,7 +150,7 @@ def test_the_pin_outlives_its_configmap_and_repin_goes_on(world, a, b, namespace
     for _ in "12":
         assert f"`kubetend tenants repin {a.name} {uid}`" in a.patrol().message
     assert a.down("newcomer").verdict == "refused"
-    assert (a.copies(), a.result()["health"]) == ({"web": uid_of(copy)}, "stopped")
+    assert (a.copies(), a.result().health) == ({"web": uid_of(copy)}, "stopped")
 
     assert world.fleet.invoke("tenants", "repin", a.name, uid).exit_code == 0
     a.patrol()
@@ -159,7 +160,7 @@ def test_the_pin_outlives_its_configmap_and_repin_goes_on(world, a, b, namespace
 
 def test_a_cluster_swapped_in_mid_pass_deletes_nothing(world, a, b, monkeypatch):
     copy = a.synced()
-    world.records.note_deleted(a.name, [uid_of(a.get())])
+    world.state.note_deleted(a.name, [uid_of(a.get())])
     client = tenant_client(world, a)
     identities = iter([a.kube, b.kube])
 
@@ -177,19 +178,19 @@ def test_passes_for_a_tenant_that_is_down_ask_nothing_until_it_is_back(
 ):
     a.synced()
     a.patrol()
-    succeeded = a.result()["lastSuccess"]
+    succeeded = a.result().last_success
     a.lead_to(url=f"https://127.0.0.1:{dead_port}")
     a.patrol()
-    assert (a.result()["lastSuccess"], a.result()["counts"]["copies"]) == (succeeded, 1)
+    assert (a.result().last_success, a.result().counts["copies"]) == (succeeded, 1)
     assert samples(world)["syncer_virtual_cluster_health", "unhealth"] == 1
 
     sent = record_requests(monkeypatch, tenant_client(world, a))
     a.add("later")
-    assert world.records.begin_probe(60)  # as another dead tenant's patrol would
+    assert world.state.begin_probe(60)  # as another dead tenant's patrol would
     assert (a.down("later").verdict, a.up().verdict, a.patrol().verdict) == ("failed",) * 3
     assert sent == []
 
-    world.records.end_probe()
+    world.state.end_probe()
     a.lead_to()
     a.patrol()
     assert a.copy("later")

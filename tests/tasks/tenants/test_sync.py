@@ -80,7 +80,7 @@ def test_a_host_event_cannot_evade_the_patrols_cap(world, a):
 
 def test_a_false_note_in_redis_deletes_nothing(world, a):
     copy = a.synced()
-    world.records.note_deleted(a.name, [uid_of(a.get())])
+    world.state.note_deleted(a.name, [uid_of(a.get())])
     a.down()
     assert a.copy() == copy
 

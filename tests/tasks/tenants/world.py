@@ -7,7 +7,7 @@ from tasks.runtime.errors import AlreadyExists, NotFound
 from tasks.runtime.objects import EVENTS, INGRESSES, NAMESPACES, name_of, uid_of
 from tasks.runtime.system import Change
 from tasks.tenants import names
-from tasks.tenants.records import Records
+from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
 from tests.tasks.tenants.objects import spec
 
@@ -46,7 +46,7 @@ class Side:
         gone = self.get(name)
         self.kube.delete(INGRESSES, gone)
         if watched:
-            self.world.records.note_deleted(self.name, [uid_of(gone)])
+            self.world.state.note_deleted(self.name, [uid_of(gone)])
 
     def place(self, namespace="default"):
         return names.host_namespace(self.name, namespace)
@@ -78,10 +78,10 @@ class Side:
         return self.world.fleet.run(PATROL, self.name)
 
     def result(self):
-        return self.world.records.result(self.name)
+        return self.world.state.result(self.name)
 
     def found(self):
-        return {(f["name"], f["kind"]) for f in self.result()["findings"]}
+        return {(f["name"], f["kind"]) for f in self.result().findings}
 
     def lead_to(self, server=None, **changes):
         (server or self.server).write_kubeconfig(self.kubeconfig, **changes)
@@ -105,7 +105,7 @@ class World:
         section = {"installation": self.id, "clusters": clusters, "timeout": 30, **section}
         shared = {"systems": ["tenants"], "namespaces": [], **dict(fleet)}
         self.fleet = self._make_fleet(tenants=section, **shared)
-        self.records = Records(self.fleet.runtime)
+        self.state = State(self.fleet.runtime)
         return self.fleet
 
     def watches(self):

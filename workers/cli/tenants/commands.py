@@ -2,22 +2,19 @@
 
 import sys
 import uuid
-from collections.abc import Sequence
 
 import click
 
-from tasks.runtime.errors import BadInput, KubetendError, Refused
-from tasks.runtime.objects import Object
-from tasks.runtime.outcome import Outcome
+from tasks.runtime.errors import KubetendError, Refused
 from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import EVERYTHING
-from tasks.runtime.text import did_you_mean, plural
-from tasks.tenants import names, reports
+from tasks.runtime.text import plural
+from tasks.tenants import names, offboarding, reports
 from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
-from tasks.tenants.records import Records
-from tasks.tenants.survey import DOWNWARD_KINDS, KINDS, UPWARD_KINDS
+from tasks.tenants.state import State
+from tasks.tenants.survey import DOWNWARD_KINDS, UPWARD_KINDS
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option, wait_options
@@ -70,25 +67,34 @@ def patrol(
     chosen = tuple(dict.fromkeys(map(names.checked_tenant, chosen)))
     if dry_run:
         report = reports.dry_run(shell.runtime, chosen)
-        shell.show(report, lambda: print_patrol(report))
-        bad_kinds = [kind for kind in KINDS if kind != "backend"]
-        sys.exit(1 if report["departed"] or _has_trouble(report, bad_kinds) else 0)
+        shell.show(report.as_json(), lambda: print_patrol(report))
+        sys.exit(int(report.troubled))
 
     shell.fleet.require("tenants", advice="use --dry-run")
-    records = Records(shell.runtime)
+    state = State(shell.runtime)
     if max_deletions is not None:
         for name in chosen:
-            records.allow(name, max_deletions)
+            state.allow(name, max_deletions)
     since = shell.runtime.ledger.add(PATROL, chosen or [EVERYTHING])
     if not wait:
         render.note("Asked for a patrol. `kubetend tenants status` shows the result.")
         return
-    report = _await_patrol(shell, chosen, since, timeout)
-    shell.show(report, lambda: print_patrol(report))
-    failures = _await_repairs(shell, report, since, timeout)
+    if not chosen:
+        reports.require_done(shell.fleet.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
+    outcomes = shell.fleet.wait_for(PATROL, chosen or state.roster() or [], since, timeout)
+    report = reports.after_patrols(shell.runtime, outcomes, of_all=not chosen)
+    shell.show(report.as_json(), lambda: print_patrol(report))
+    failures = {
+        key: outcome
+        for job, kinds in ((DOWNWARD, DOWNWARD_KINDS), (UPWARD, UPWARD_KINDS))
+        for key, outcome in shell.fleet.wait_for(
+            job, report.keys_with(kinds), since, timeout
+        ).items()
+        if outcome.verdict != "done"
+    }
     for key, outcome in failures.items():
         render.note(f"{key} is not repaired: {outcome.message}", fg="red")
-    sys.exit(1 if failures or _has_trouble(report, ["refused"]) else 0)
+    sys.exit(1 if failures or report.troubled else 0)
 
 
 @tenants.command()
@@ -104,15 +110,9 @@ def status(shell: Shell) -> None:
     Example:
       kubetend tenants status -o json
     """
-    runtime = shell.runtime
-    records = Records(runtime)
-    known = {*directory_of(runtime).all_tenants(), *(records.roster() or ())}
-    report = {
-        "tenants": [reports.entry(name, records.result(name)) for name in sorted(known)],
-        "departed": reports.departed(runtime, known),
-    }
-    shell.show(report, lambda: print_status(report))
-    sys.exit(1 if report["departed"] or _has_trouble(report, []) else 0)
+    report = reports.status(shell.runtime, directory_of(shell.runtime).all_tenants())
+    shell.show(report.as_json(), lambda: print_status(report))
+    sys.exit(int(report.troubled))
 
 
 @tenants.command()
@@ -132,8 +132,7 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
     """
     runtime = shell.runtime
     _require_departed(shell, names.checked_tenant(name))
-    found = Host(runtime).copies_by_tenant()
-    keys = found.get(name, [])
+    keys = Host(runtime).copies_by_tenant().get(name, [])
     if keys and not yes:
         for key in keys[:_MOST_LISTED]:
             render.note(f"  {names.host_namespace(name, key.namespace)}/{key.name}")
@@ -141,13 +140,7 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
             render.note(f"  ... and {len(hidden):,} more")
         _confirm(f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?")
         _require_departed(shell, name)  # the question may have been open for long
-    removed = reports.remove_copies(runtime, keys)
-    left = Host(runtime).copies_by_tenant().get(name, [])
-    if not left:
-        records = Records(runtime)
-        if not (Pin(runtime, name).remove() or keys or records.result(name)):
-            raise Refused(f"The host has nothing of a tenant {name!r}. {did_you_mean(name, found)}")
-        records.results.drop(name)
+    removed, left = offboarding.offboard(runtime, name, keys)
     shell.show(
         {"name": name, "deleted": list(map(str, removed)), "left": list(map(str, left))},
         lambda: render.line(f"Deleted {plural(len(removed), 'copy', 'copies')} of tenant {name}."),
@@ -178,55 +171,13 @@ def repin(shell: Shell, name: str, uid: uuid.UUID) -> None:
     render.note(f"`kubetend tenants patrol {name} --dry-run` shows what the next patrols change.")
 
 
-def _await_patrol(shell: Shell, chosen: Sequence[str], since: int, timeout: float) -> Object:
-    """The fleet says who the tenants are: this shell may have other settings, or none."""
-    records = Records(shell.runtime)
-    if not chosen:
-        _require_done(shell.fleet.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
-    outcomes = shell.fleet.wait_for(PATROL, chosen or records.roster() or [], since, timeout)
-    roster, entries = records.roster(), []
-    for name, outcome in sorted(outcomes.items()):
-        if outcome.verdict == "wait":
-            _require_done(outcome)
-        if roster is not None and name not in roster and outcome.verdict != "failed":
-            raise BadInput(
-                f"{name!r} is not one of the fleet's tenants. {did_you_mean(name, roster)}"
-            )
-        result = records.result(name)
-        if not result or (outcome.verdict != "done" and not result["error"]):
-            error = outcome.message or "Redis lost the result. Patrol again."
-            result = {"health": "failing", "error": error}
-        entries.append(reports.entry(name, result))
-    gone = reports.departed(shell.runtime, roster) if roster and not chosen else []
-    return {"tenants": entries, "departed": gone}
-
-
-def _await_repairs(shell: Shell, report: Object, since: int, timeout: float) -> dict[str, Outcome]:
-    failures: dict[str, Outcome] = {}
-    for job, kinds in ((DOWNWARD, DOWNWARD_KINDS), (UPWARD, UPWARD_KINDS)):
-        keys = {
-            f"{tenant['name']}/{finding['namespace']}/{finding['name']}"
-            for tenant in report["tenants"]
-            for finding in tenant["findings"]
-            if finding["kind"] in kinds
-        }
-        outcomes = shell.fleet.wait_for(job, sorted(keys), since, timeout)
-        failures |= {key: o for key, o in outcomes.items() if o.verdict != "done"}
-    return failures
-
-
-def _require_done(outcome: Outcome) -> None:
-    if outcome.verdict != "done":
-        raise KubetendError(f"The fleet did not patrol: {outcome.message}")
-
-
 def _require_departed(shell: Shell, name: str) -> None:
     """A running fleet is asked too, in case this shell has other settings."""
     runtime = shell.runtime
     present = name in directory_of(runtime).all_tenants()
     if not present and active_leader(runtime.store) and Roster(runtime.store, "worker").live():
-        _require_done(shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING])
-        roster = Records(runtime).roster()
+        reports.require_done(shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING])
+        roster = State(runtime).roster()
         present = roster is None or name in roster
     if present:
         raise Refused(
@@ -242,10 +193,3 @@ def _confirm(question: str) -> None:
         agreed = False
     if not agreed:
         raise Refused("Nothing was deleted. Answer yes, or pass --yes.")
-
-
-def _has_trouble(report: Object, kinds: Sequence[str]) -> bool:
-    return any(
-        tenant["error"] or any((tenant["counts"] or {}).get(kind) for kind in kinds)
-        for tenant in report["tenants"]
-    )

@@ -5,29 +5,31 @@ from collections.abc import Sequence
 
 import orjson
 
-from tasks.runtime.clock import format_duration, parse_time
+from tasks.runtime.clock import format_duration
 from tasks.runtime.objects import Object
 from tasks.runtime.text import plural
+from tasks.tenants.reports import Report
+from tasks.tenants.result import PatrolResult
 from tasks.tenants.survey import DRIFT_KINDS, KINDS
 from workers.cli import render
 
 _NO_TENANTS = "No tenants. List them in `tenants.clusters`, or set `tenants.virtual_clusters`."
 
 
-def print_patrol(report: Object) -> None:
-    for tenant in report["tenants"]:
-        counts = tenant["counts"]
-        if tenant["health"] in ("healthy", "capped"):
+def print_patrol(report: Report) -> None:
+    for name, tenant in report.tenants.items():
+        if (counts := tenant.counts) and tenant.health in ("healthy", "capped"):
+            repairs = {"queued": tenant.queued, "deleted": tenant.deleted}
             parts = [plural(counts["ingresses"], "Ingress", "Ingresses")]
             parts += [f"{counts[kind]:,} {kind}" for kind in KINDS if counts[kind]] or ["in step"]
-            parts += [f"{tenant[what]:,} {what}" for what in ("queued", "deleted") if tenant[what]]
-            render.line(f"{tenant['name']}: {', '.join(parts)}", bold=True)
-            for finding in tenant["findings"]:
+            parts += [f"{count:,} {what}" for what, count in repairs.items() if count]
+            render.line(f"{name}: {', '.join(parts)}", bold=True)
+            for finding in tenant.findings:
                 _print_finding(finding)
-            if hidden := sum(counts[kind] for kind in KINDS) - len(tenant["findings"]):
+            if hidden := sum(counts[kind] for kind in KINDS) - len(tenant.findings):
                 render.line(f"  ... and {hidden:,} more; --dry-run lists them all.")
-        if tenant["error"]:
-            render.line(tenant["error"], fg="red")
+        if tenant.error:
+            render.line(tenant.error, fg="red")
     _print_ending(report)
 
 
@@ -43,8 +45,8 @@ def _print_finding(finding: Object) -> None:
         render.line(f"    {field['path']}: {actual} -> {wanted}")
 
 
-def print_status(report: Object) -> None:
-    if report["tenants"]:
+def print_status(report: Report) -> None:
+    if report.tenants:
         render.table(
             [
                 "tenant",
@@ -56,22 +58,22 @@ def print_status(report: Object) -> None:
                 "no-backend",
                 "last-success",
             ],
-            map(_status_row, report["tenants"]),
+            (_status_row(*each) for each in report.tenants.items()),
         )
-    for tenant in report["tenants"]:
-        if tenant["error"]:
+    for tenant in report.tenants.values():
+        if tenant.error:
             render.line()
-            render.line(tenant["error"], fg="red")
+            render.line(tenant.error, fg="red")
     _print_ending(report)
 
 
-def _status_row(tenant: Object) -> Sequence[object]:
-    if not (counts := tenant["counts"]):
-        return [tenant["name"], tenant["health"], *[None] * 5, "never"]
-    age = time.time() - (parse_time(tenant["lastSuccess"]) or 0)
+def _status_row(name: str, tenant: PatrolResult) -> Sequence[object]:
+    if not (counts := tenant.counts):
+        return [name, tenant.health, *[None] * 5, "never"]
+    age = time.time() - (tenant.last_success or 0)
     return [
-        tenant["name"],
-        tenant["health"],
+        name,
+        tenant.health,
         counts["ingresses"],
         counts["copies"],
         sum(counts[kind] for kind in DRIFT_KINDS),
@@ -81,11 +83,11 @@ def _status_row(tenant: Object) -> Sequence[object]:
     ]
 
 
-def _print_ending(report: Object) -> None:
-    if not report["tenants"]:
+def _print_ending(report: Report) -> None:
+    if not report.tenants:
         render.note(_NO_TENANTS)
-    for gone in report["departed"]:
+    for name, copies in report.departed.items():
         render.line(
-            f"{gone['name']} has departed and left {plural(gone['copies'], 'copy', 'copies')}. "
-            f"To delete what it left, run `kubetend tenants offboard {gone['name']}`."
+            f"{name} has departed and left {plural(copies, 'copy', 'copies')}. "
+            f"To delete what it left, run `kubetend tenants offboard {name}`."
         )

@@ -19,20 +19,20 @@ Under `<prefix>`:
 from collections.abc import Iterable
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import Object
 from tasks.runtime.store.connection import decode, encode
+from tasks.tenants.result import PatrolResult
 
 _DELETED_SECONDS = 3600
 _DOWN_SECONDS = 300
 _ALLOWANCE_SECONDS = 600
 
 
-class Records:
+class State:
     def __init__(self, runtime: Runtime) -> None:
         self._store = runtime.store
         self._redis = runtime.store.redis
-        self._roster = runtime.snapshots("tenants-roster")
-        self.results = runtime.snapshots("tenants")
+        self._roster = runtime.snapshots("tenants-roster", list[str])
+        self.results = runtime.snapshots("tenants", PatrolResult)
 
     def roster(self) -> list[str] | None:
         snapshot = self._roster.get("tenants")
@@ -41,14 +41,14 @@ class Records:
     def set_roster(self, tenants: Iterable[str]) -> None:
         self._roster.put("tenants", sorted(tenants))
 
-    def result(self, tenant: str) -> Object:
+    def result(self, tenant: str) -> PatrolResult:
         snapshot = self.results.get(tenant)
-        return snapshot.data if snapshot else {}
+        return snapshot.data if snapshot else PatrolResult()
 
-    def current_results(self) -> dict[str, Object]:
-        """The last result of each tenant that has not departed; empty where there is none."""
+    def current_results(self) -> dict[str, PatrolResult]:
+        """The last result of each tenant that has not departed."""
         results = {name: snapshot.data for name, snapshot in self.results.all().items()}
-        return {name: results.get(name, {}) for name in self.roster() or ()}
+        return {name: results.get(name, PatrolResult()) for name in self.roster() or ()}
 
     def note_deleted(self, tenant: str, uids: Iterable[str]) -> None:
         with self._redis.pipeline() as pipeline:

@@ -1,0 +1,30 @@
+"""Removes what a departed tenant has left on the host."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Conflict, Refused
+from tasks.runtime.text import did_you_mean
+from tasks.tenants.host import Host
+from tasks.tenants.identity import Pin
+from tasks.tenants.names import IngressKey
+from tasks.tenants.state import State
+
+
+def offboard(
+    runtime: Runtime, name: str, keys: Sequence[IngressKey]
+) -> tuple[list[IngressKey], list[IngressKey]]:
+    """Returns the copies that it deleted and those that are left. With none left, the pin goes."""
+    host, removed = Host(runtime), []
+    for key in keys:
+        with suppress(Conflict):
+            if (copy := host.occupant(key)) and host.delete(key, copy):
+                removed.append(key)
+    found = host.copies_by_tenant()
+    if name not in found:
+        results = State(runtime).results
+        if not (Pin(runtime, name).remove() or keys or results.get(name)):
+            raise Refused(f"The host has nothing of a tenant {name!r}. {did_you_mean(name, found)}")
+        results.drop(name)
+    return removed, found.get(name, [])
