@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,12 @@ class Metric:
     def stored(self, store: Store) -> list[Sample]:
         values = store.redis.hgetall(store.key("metrics", self.name))
         return sorted((orjson.loads(labels), float(value)) for labels, value in values.items())
+
+    def keep_only(self, store: Store, label: str, values: Collection[str]) -> None:
+        """Forget the stored series in which that label has any other value."""
+        key, position = store.key("metrics", self.name), self.labels.index(label)
+        if gone := [f for f in store.redis.hkeys(key) if orjson.loads(f)[position] not in values]:
+            store.redis.hdel(key, *gone)
 
     def _filled(self, family: Any, samples: Iterable[Sample]) -> Family:
         filled = family(self.name, self.help, labels=self.labels)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import INGRESSES, NAMESPACES, Object, uid_of
+from tasks.runtime.retry import retry_after
 
 _PERMISSIONS = (
     "Its credentials need get on namespaces; get, list, watch and patch on ingresses; "
@@ -19,6 +20,10 @@ class TenantError(errors.KubetendError):
 
 class TenantDown(TenantError):
     """It gives no answer, which makes every further request as slow as the timeout."""
+
+
+class TenantBusy(TenantError, errors.Transient):
+    """It has sent a Retry-After, which holds for all of its keys."""
 
 
 class TenantCluster:
@@ -76,4 +81,8 @@ class TenantCluster:
         except errors.Unreachable as error:
             raise TenantDown(f"Tenant {self.name}: {error}") from error
         except errors.KubetendError as error:
+            if seconds := retry_after(error):
+                busy = TenantBusy(f"Tenant {self.name}: {error}")
+                busy.retry_after = seconds
+                raise busy from error
             raise TenantError(f"Tenant {self.name}: {error}") from error

@@ -10,6 +10,7 @@ from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
 from tasks.tenants.names import IngressKey
 from tasks.tenants.state import State
+from tasks.tenants.tasks import PATROL
 
 
 def offboard(
@@ -27,4 +28,5 @@ def offboard(
         if not (Pin(runtime, name).remove() or keys or results.get(name)):
             raise Refused(f"The host has nothing of a tenant {name!r}. {did_you_mean(name, found)}")
         results.drop(name)
+        runtime.findings.drop(PATROL.name, [name])
     return removed, found.get(name, [])

@@ -6,13 +6,15 @@ from contextlib import contextmanager, suppress
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, KubetendError, LeaseLost
+from tasks.runtime.findings import Finding, worst_first
 from tasks.runtime.metrics import Tally
 from tasks.runtime.objects import is_terminating, uid_of
 from tasks.runtime.outcome import Outcome, done, failed, refused
+from tasks.runtime.retry import retry_after
 from tasks.runtime.system import Job
 from tasks.runtime.text import plural, redact
-from tasks.tenants import metrics
-from tasks.tenants.cluster import TenantDown
+from tasks.tenants import findings, metrics
+from tasks.tenants.cluster import TenantBusy, TenantDown
 from tasks.tenants.directory import directory_of
 from tasks.tenants.identity import IdentityChanged
 from tasks.tenants.reconciler import delete_if_gone
@@ -22,7 +24,6 @@ from tasks.tenants.survey import DOWNWARD_KINDS, STALE_KINDS, UPWARD_KINDS, Diff
 from tasks.tenants.tenant import Tenant
 
 MOST_LISTED = 200
-_COMPARED_CHARACTERS = 200  # the ledger keeps only the beginning of a long message
 
 
 class Patrol:
@@ -56,12 +57,38 @@ class Patrol:
                 tally.observe(metrics.SCAN_SECONDS, time.monotonic() - started, metrics.RESOURCE)
                 tally.count(metrics.REMEDIES, metrics.DELETED, by=len(self._deleted))
         self._state.results.put(name, result)
+        found = self._findings(survey, self._recheck_refused(survey))
         if result.error:
-            return refused(result.error)
+            capped = findings.unhealthy(findings.CAPPED, name, result.error)
+            return refused(result.error, reason="capped").with_findings([capped, *found])
         return done(
             f"{plural(survey.ingresses, 'Ingress', 'Ingresses')}, "
             f"{result.queued:,} queued, {len(self._deleted):,} deleted"
+        ).with_findings(found)
+
+    def _recheck_refused(self, survey: Survey) -> set[str]:
+        """Queue the refused keys whose cause has gone, which clears them. Returns the others."""
+        differing = {str(each.key) for each in self._remaining(survey) if each.kind != "backend"}
+        standing = set()
+        for job in (self._downward, self._upward):
+            reported = self._runtime.findings.keys(job.name)
+            keys = {key for key in reported if job.lane(key) == self._tenant.name}
+            self._runtime.ledger.add(job, sorted(keys - differing))
+            standing |= keys & differing
+        return standing
+
+    def _findings(self, survey: Survey, reported: set[str]) -> list[Finding]:
+        """A refusal is reported by the Ingress's own pass. Drift crowds out no warning."""
+        found = worst_first(
+            findings.about_ingress(each.kind, each.key, each.message)
+            for each in self._remaining(survey)
+            if each.kind == "backend" or (each.kind != "refused" and str(each.key) not in reported)
         )
+        return found[:MOST_LISTED]
+
+    def _remaining(self, survey: Survey) -> Iterator[Difference]:
+        deleted = {each.key for each in self._deleted}
+        return (each for each in survey.differences if each.key not in deleted)
 
     @contextmanager
     def _turn_to_probe(self) -> Iterator[None]:
@@ -90,6 +117,8 @@ class Patrol:
         name, message = self._tenant.name, redact(str(error))
         if isinstance(error, TenantDown):
             self._state.mark_down(name, message)
+        if isinstance(error, TenantBusy):
+            self._state.mark_busy(name, error.retry_after)
         stopped = isinstance(error, IdentityChanged)
         failure = PatrolResult(
             health="stopped" if stopped else "failing",
@@ -99,7 +128,9 @@ class Patrol:
             deleted=len(self._deleted),
         )
         self._state.results.put(name, failure)
-        return refused(message) if stopped else failed(message)
+        outcome = refused(message) if stopped else failed(message, at_least=retry_after(error))
+        code = findings.STOPPED if stopped else findings.FAILING
+        return outcome.with_findings([findings.unhealthy(code, name, message)])
 
     def _repair(self, survey: Survey, sighted_before: set[str]) -> PatrolResult:
         queued = self._enqueue(survey.differences)
@@ -137,8 +168,7 @@ class Patrol:
         refusals = {str(each.key): each for each in differences if each.kind == "refused"}
         told = ledger.answers(self._downward, list(refusals), since=0)
         for key, difference in refusals.items():
-            said = told[key].message if key in told else ""
-            if difference.copy or not said.startswith(difference.message[:_COMPARED_CHARACTERS]):
+            if difference.copy or key not in told or told[key].reason != difference.reason:
                 down.add(key)
         ledger.add(self._downward, sorted(down))
         ledger.add(self._upward, sorted(up))

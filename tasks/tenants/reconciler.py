@@ -16,7 +16,7 @@ from tasks.runtime.objects import (
 )
 from tasks.runtime.outcome import Outcome, done, refused, wait
 from tasks.runtime.retry import read_modify_write
-from tasks.tenants import arbitration, names, rules
+from tasks.tenants import arbitration, findings, names, rules
 from tasks.tenants.arbitration import Lookout
 from tasks.tenants.cluster import TenantCluster
 from tasks.tenants.directory import directory_of
@@ -29,7 +29,6 @@ from tasks.tenants.tenant import Tenant
 
 # After this many failed passes, an older rival's reservation is taken to be abandoned.
 _PATIENCE = 3
-_STALE = "The tenant no longer has the Ingress that this copy was made from. See the next patrol."
 
 
 def delete_if_gone(
@@ -82,9 +81,9 @@ class Sync:
         if copy and not rules.is_copy_of(ingress, copy):
             # Without a watch's word for it, a deletion is the patrol's, with its cap.
             if not self._state.was_deleted(key.tenant, annotations_of(copy).get(names.UID, "")):
-                return refused(_STALE)
+                return self._stale(ingress)
             if not delete_if_gone(self._host, self._cluster, self._pin, key, copy):
-                return refused(_STALE)
+                return self._stale(ingress)
             if ingress is None:
                 return done("deleted the copy")
             copy = None
@@ -132,7 +131,7 @@ class Sync:
             written = kube.update(INGRESSES, wanted) if copy else kube.create(INGRESSES, wanted)
         except (errors.AlreadyExists, errors.NotFound) as error:
             raise errors.Conflict(str(error)) from error
-        except (errors.Invalid, errors.Forbidden) as error:
+        except (errors.Invalid, errors.Vetoed) as error:  # an RBAC denial is not the tenant's news
             if "NamespaceTerminating" in error.causes:
                 return wait(5, "the host namespace is being deleted")
             # A placeholder stays: deleting it would start this pass again, without end.
@@ -164,7 +163,16 @@ class Sync:
         if copy and reserving and self._host.owns_namespace(self._key):
             arbitration.withdraw(self._host.kube, copy)
         self._cluster.warn(ingress, refusal.reason, refusal.message)
-        return refused(str(refusal))
+        return self._refused(refusal)
+
+    def _refused(self, refusal: Refusal) -> Outcome:
+        finding = findings.about_ingress("refused", self._key, str(refusal))
+        return refused(str(refusal), reason=refusal.reason).with_findings([finding])
+
+    def _stale(self, ingress: Object | None) -> Outcome:
+        why = "The tenant no longer has the Ingress that this copy was made from."
+        finding = findings.about_ingress("uid-mismatch" if ingress else "orphan", self._key, why)
+        return refused(f"{why} See the next patrol.", reason="StaleCopy").with_findings([finding])
 
     def _report_backends(self, ingress: Object, copy: Object) -> None:
         if not self._directory.settings.check_backends:
@@ -184,14 +192,14 @@ class Sync:
         if not (ingress and copy and self._host.is_ours(key, copy)) or rules.is_placeholder(copy):
             return done()
         if not rules.is_copy_of(ingress, copy):
-            return refused(_STALE)
+            return self._stale(ingress)
         metadata = rules.metadata_up(self._tenant, ingress, copy)
         status_differs = rules.status_of(ingress) != rules.status_of(copy)
         if not (metadata or status_differs):
             return done()
         self._pin.verify(self._cluster)
         if not self._host.owns_namespace(key):
-            return refused(str(rules.namespace_taken(namespace_of(copy))))
+            return self._refused(rules.namespace_taken(namespace_of(copy)))
         if metadata:
             ingress = self._cluster.add_metadata(ingress, metadata)
         if status_differs:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -113,6 +113,12 @@ class ClusterSettings(Policy):
 
 class TenantsSettings(Section):
     key = "tenants"
+    shared: ClassVar[Any] = {
+        "interval": True,
+        "installation": True,
+        "virtual_clusters": True,
+        "clusters": {"__all__": {"name", "kubeconfig", "secret"}},  # a path or a name, no content
+    }
 
     interval: Interval = Field(60, description="How often each tenant is patrolled.")
     deadline: Interval = Field(

@@ -10,12 +10,15 @@ Under `<prefix>`:
                               copy to the patrol.
     tenants:down:<tenant>     why the tenant is taken to be down; 5 minutes. Losing it costs a
                               timeout.
+    tenants:busy:<tenant>     the tenant has sent a Retry-After; for that long. Losing it lets a
+                              request go early.
     tenants:probe             a patrol is trying a tenant that is down; twice the timeout. Losing it
                               lets a second one try.
     tenants:allowance:<tenant>  deletions that `--max-deletions` allowed; 10 minutes. Losing it
                               restores the usual cap.
 """
 
+import math
 from collections.abc import Iterable
 
 from tasks.runtime.context import Runtime
@@ -68,6 +71,13 @@ class State:
 
     def mark_up(self, tenant: str) -> None:
         self._redis.delete(self._key("down", tenant))
+
+    def mark_busy(self, tenant: str, seconds: float) -> None:
+        if seconds > self.busy_for(tenant):
+            self._redis.set(self._key("busy", tenant), encode({}), px=math.ceil(seconds * 1e3))
+
+    def busy_for(self, tenant: str) -> float:
+        return max(0, int(self._redis.pttl(self._key("busy", tenant)))) / 1e3
 
     def begin_probe(self, seconds: float) -> bool:
         return bool(self._redis.set(self._key("probe"), encode({}), nx=True, px=int(seconds * 1e3)))

@@ -59,6 +59,7 @@ class Difference:
     managed_by: Maker = "kubetend"
     # The copy to delete, or one with a reservation to withdraw.
     copy: Object | None = None
+    reason: str = ""  # of a refusal
 
     def as_json(self) -> Object:
         return {
@@ -242,7 +243,9 @@ class Survey:
         self.differences.append(Difference(kind, key, message, managed_by=maker, copy=copy))
 
     def _refused(self, key: IngressKey, refusal: Refusal, reserving: Object | None) -> None:
-        self.differences.append(Difference("refused", key, str(refusal), copy=reserving))
+        self.differences.append(
+            Difference("refused", key, str(refusal), copy=reserving, reason=refusal.reason)
+        )
 
     def _add(
         self,

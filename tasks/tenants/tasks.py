@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 
 from tasks.runtime.context import Runtime
+from tasks.runtime.errors import BadInput
 from tasks.runtime.metrics import Tally
 from tasks.runtime.objects import INGRESSES, name_of, namespace_of, uid_of
-from tasks.runtime.outcome import Outcome, done, failed
+from tasks.runtime.outcome import Outcome, done, failed, ignored, wait
 from tasks.runtime.retry import Backoff
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import (
@@ -23,9 +24,9 @@ from tasks.runtime.system import (
     Watch,
 )
 from tasks.runtime.text import did_you_mean, plural, redact
-from tasks.tenants import metrics, names, rules
+from tasks.tenants import findings, metrics, names, roster, rules
 from tasks.tenants.arbitration import Lookout
-from tasks.tenants.cluster import TenantDown, TenantError
+from tasks.tenants.cluster import TenantBusy, TenantDown, TenantError
 from tasks.tenants.directory import directory_of
 from tasks.tenants.names import IngressKey
 from tasks.tenants.patrol import Patrol
@@ -35,38 +36,52 @@ from tasks.tenants.state import State
 
 
 def _patrol(runtime: Runtime, request: Request) -> Outcome:
-    directory, state = directory_of(runtime), State(runtime)
+    directory, state, name = directory_of(runtime), State(runtime), request.key
     tenants = directory.tenants(fresh=True)
     if not directory.incomplete:
-        just_left = set(state.roster() or ()) - tenants.keys() - {request.key}
+        former = set(state.roster() or ()) - tenants.keys()
         state.set_roster(tenants)
-        runtime.ledger.add(PATROL, just_left)  # one last pass clears a failure from the ledger
-    if tenant := tenants.get(request.key):
-        return Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
-    if request.key == EVERYTHING:
+        if former or name == EVERYTHING:
+            roster.forget_departed(runtime, tenants, (DOWNWARD, UPWARD))
+            former |= set(runtime.findings.keys(PATROL.name)) - tenants.keys()
+            runtime.ledger.add(PATROL, former - {name})  # ends its failure, and counts its copies
+    if tenant := tenants.get(name):
+        return _wait_if_busy(state, name) or Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
+    if name == EVERYTHING:
+        roster.report_overdue(runtime, tenants, PATROL)
         runtime.ledger.add(PATROL, tenants)
     if directory.incomplete:
         raise directory.incomplete
-    if request.key == EVERYTHING:
+    if name == EVERYTHING:
         return done(plural(len(tenants), "tenant"))
-    name = names.checked_tenant(request.key)
     if state.results.get(name):
-        return done(f"it has departed; `kubetend tenants offboard {name}` removes its copies")
-    return done(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
+        return roster.after_departure(runtime, name)
+    return ignored(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
+
+
+def _wait_if_busy(state: State, tenant: str) -> Outcome | None:
+    if seconds := state.busy_for(tenant):
+        return wait(seconds, f"tenant {tenant} has sent a Retry-After", reason="throttled")
+    return None
 
 
 def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
     if request.key == EVERYTHING:
         runtime.ledger.add(PATROL, [EVERYTHING])
         return done("asked for a patrol")
-    key, state = IngressKey.parse(request.key), State(runtime)
+    try:
+        key, state = IngressKey.parse(request.key), State(runtime)
+    except BadInput as error:
+        return ignored(str(error))
     tenant = directory_of(runtime).find(key.tenant)
     if tenant is None:
-        return done(f"{key.tenant} is not a tenant")
+        return ignored(f"{key.tenant} is not a tenant")
     if not runtime.settings.serves(tenant.host_namespace(key.namespace)):
-        return done("its host namespace is not served")
-    if error := state.why_down(key.tenant):  # at once, to keep the slot free for other tenants
-        return failed(error)
+        return ignored("its host namespace is not served")
+    if waiting := _wait_if_busy(state, key.tenant):
+        return waiting
+    if why := state.why_down(key.tenant):  # at once, to keep the slot free for other tenants
+        return failed(why)
     started, verdict = time.monotonic(), "failed"
     try:
         lookout = request.preloaded or Lookout(runtime.kube)
@@ -74,6 +89,9 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
         outcome = sync.downward() if downward else sync.upward()
         verdict = outcome.verdict
         return outcome
+    except TenantBusy as busy:
+        state.mark_busy(key.tenant, busy.retry_after)
+        raise
     except TenantDown as down:
         state.mark_down(key.tenant, redact(str(down)))
         runtime.ledger.add(PATROL, [key.tenant])  # which tries again until the tenant is back
@@ -202,7 +220,7 @@ def _permissions(settings: Settings) -> list[Permission]:
 
 
 def _summary(runtime: Runtime) -> str:
-    state, settings = State(runtime), directory_of(runtime).settings
+    state, settings = State(runtime), runtime.settings.section(TenantsSettings)
     results = state.current_results()
     states: Counter[str] = Counter(
         "not patrolled yet" if result.health == "unknown" else result.health
@@ -213,7 +231,7 @@ def _summary(runtime: Runtime) -> str:
     counted = ", ".join(f"{count} {health}" for health, count in sorted(states.items()))
     if results:
         return f"{plural(len(results), 'tenant')}: {counted}"
-    if settings.clusters:
+    if settings.clusters and state.roster() is None:
         return "not patrolled yet"
     why = "no VirtualCluster is running" if settings.virtual_clusters else "no tenants are set"
     return f"idle: {why}" + (counted and f"; {counted}")
@@ -228,5 +246,6 @@ SYSTEM = System(
     watches=_watches,
     periodic=(Periodic(PATROL, lambda settings: settings.section(TenantsSettings).interval),),
     metrics=metrics.METRICS,
+    findings=findings.CODES,
     custom_resources=(names.VIRTUAL_CLUSTERS,),
 )

@@ -32,6 +32,14 @@ class FleetClient:
         return Runtime(running) if running else self._own
 
     @property
+    def runtime_or_own(self) -> Runtime:
+        """For a command that has something to do, or to say, even while Redis is unreachable."""
+        try:
+            return self.runtime
+        except StoreError:
+            return self._own
+
+    @property
     def confirmed(self) -> bool:
         """Whether a worker has said what the fleet runs."""
         return self.runtime is not self._own

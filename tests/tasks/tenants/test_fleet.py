@@ -5,15 +5,11 @@ import signal
 from pathlib import Path
 
 from tasks.runtime import pause
-from tasks.runtime.objects import INGRESSES, Resource, dig, uid_of
+from tasks.runtime.objects import INGRESSES, dig, uid_of
 from tasks.tenants.tasks import SYSTEM
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import ADDRESS, spec
-
-ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
-RBAC = "rbac.authorization.k8s.io"
-ROLES = Resource(RBAC, "v1", "clusterroles", "ClusterRole", namespaced=False)
-BINDINGS = Resource(RBAC, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False)
+from tests.tasks.tenants.world import token_with
 
 # What the documentation tells a tenant to grant.
 TENANT_RULES = [
@@ -26,15 +22,6 @@ TENANT_RULES = [
     },
     {"apiGroups": [INGRESSES.group], "resources": ["ingresses/status"], "verbs": ["update"]},
 ]
-
-
-def token_with(kube, name, rules):
-    account = kube.create(ACCOUNTS, {"metadata": {"name": name, "namespace": "default"}})
-    kube.create(ROLES, {"metadata": {"name": name}, "rules": rules})
-    subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
-    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
-    kube.create(BINDINGS, {"metadata": {"name": name}, "subjects": [subject], "roleRef": role})
-    return kube.post(ACCOUNTS, account, "token", {"spec": {}})["status"]["token"]
 
 
 def test_the_fleet_syncs_by_events_and_survives_its_faults(

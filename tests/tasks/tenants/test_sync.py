@@ -165,8 +165,8 @@ def test_only_served_host_namespaces_are_written(world, a):
 
 
 @pytest.mark.parametrize("job", [DOWNWARD, UPWARD, PATROL], ids=lambda job: job.name)
-def test_jobs_take_everything_and_refuse_nonsense(world, a, job):
+def test_jobs_take_everything_and_ignore_nonsense(world, a, job):
     a.add()
-    assert world.fleet.run(job, "../x").verdict == "refused"
+    assert world.fleet.run(job, "../x").reason == "ignored"
     assert world.fleet.run(job, "*").verdict == "done"
     assert a.copy()

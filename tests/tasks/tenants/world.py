@@ -4,12 +4,17 @@ import uuid
 from contextlib import suppress
 
 from tasks.runtime.errors import AlreadyExists, NotFound
-from tasks.runtime.objects import EVENTS, INGRESSES, NAMESPACES, name_of, uid_of
+from tasks.runtime.objects import EVENTS, INGRESSES, NAMESPACES, Resource, name_of, uid_of
 from tasks.runtime.system import Change
 from tasks.tenants import names
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
 from tests.tasks.tenants.objects import spec
+
+ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
+RBAC = "rbac.authorization.k8s.io"
+ROLES = Resource(RBAC, "v1", "clusterroles", "ClusterRole", namespaced=False)
+BINDINGS = Resource(RBAC, "v1", "clusterrolebindings", "ClusterRoleBinding", namespaced=False)
 
 
 class Side:
@@ -139,3 +144,12 @@ def record_requests(monkeypatch, kube, before=lambda _method, _path: None):
 
 def writes(sent):
     return [request for request in sent if request[0] != "GET"]
+
+
+def token_with(kube, name, rules):
+    account = kube.create(ACCOUNTS, {"metadata": {"name": name, "namespace": "default"}})
+    kube.create(ROLES, {"metadata": {"name": name}, "rules": rules})
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
+    role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
+    kube.create(BINDINGS, {"metadata": {"name": name}, "subjects": [subject], "roleRef": role})
+    return kube.post(ACCOUNTS, account, "token", {"spec": {}})["status"]["token"]

@@ -18,7 +18,6 @@ from tasks.etcd.settings import TIMEOUT, Cluster, EtcdSettings
 from tasks.runtime.clock import format_duration
 from tasks.runtime.errors import BadInput
 from tasks.runtime.settings import Settings
-from tasks.runtime.store.connection import StoreError
 from tasks.runtime.text import plural
 from workers.cli import render
 from workers.cli.options import DURATION, F, cluster_options, output_option, wait_options
@@ -164,11 +163,7 @@ def _limit(given: float | None, default: float) -> float:
 
 
 def _of_the_fleet(shell: Shell, names: Sequence[str]) -> list[Cluster]:
-    try:
-        settings = shell.fleet.runtime.settings
-    except StoreError:
-        _configured(shell.settings, names)  # a newcomer has no Redis, and needs this advice
-        raise
+    settings = shell.fleet.runtime_or_own.settings
     if "etcd" not in settings.systems:
         shell.fleet.require("etcd", advice="use `kubetend etcd check --standalone`")
     return _configured(settings, names)

@@ -82,7 +82,7 @@ def patrol(
     if not chosen:
         reports.require_done(shell.fleet.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
     outcomes = shell.fleet.wait_for(PATROL, chosen or state.roster() or [], since, timeout)
-    report = reports.after_patrols(shell.runtime, outcomes, of_all=not chosen)
+    report = reports.after_patrols(shell.fleet.runtime, outcomes, of_all=not chosen)
     shell.show(report.as_json(), lambda: print_patrol(report))
     failures = {
         key: outcome
@@ -110,7 +110,7 @@ def status(shell: Shell) -> None:
     Example:
       kubetend tenants status -o json
     """
-    report = reports.status(shell.runtime, directory_of(shell.runtime).all_tenants())
+    report = reports.status(shell.fleet.runtime, directory_of(shell.runtime).all_tenants())
     shell.show(report.as_json(), lambda: print_status(report))
     sys.exit(int(report.troubled))
 
@@ -130,8 +130,8 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
     Example:
       kubetend tenants offboard acme
     """
-    runtime = shell.runtime
     _require_departed(shell, names.checked_tenant(name))
+    runtime = shell.fleet.runtime
     keys = Host(runtime).copies_by_tenant().get(name, [])
     if keys and not yes:
         for key in keys[:_MOST_LISTED]:
@@ -166,7 +166,7 @@ def repin(shell: Shell, name: str, uid: uuid.UUID) -> None:
     Example:
       kubetend tenants repin acme 0b5e4c1e-6d0a-4a53-9b0c-6f3f0d8e2a11
     """
-    Pin(shell.runtime, names.checked_tenant(name)).move(str(uid))
+    Pin(shell.fleet.runtime_or_own, names.checked_tenant(name)).move(str(uid))
     render.line(f"Tenant {name} is now the cluster {uid}.")
     render.note(f"`kubetend tenants patrol {name} --dry-run` shows what the next patrols change.")
 
@@ -175,10 +175,13 @@ def _require_departed(shell: Shell, name: str) -> None:
     """A running fleet is asked too, in case this shell has other settings."""
     runtime = shell.runtime
     present = name in directory_of(runtime).all_tenants()
-    if not present and active_leader(runtime.store) and Roster(runtime.store, "worker").live():
-        reports.require_done(shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING])
-        roster = State(runtime).roster()
-        present = roster is None or name in roster
+    if not present and "tenants" in shell.fleet.runtime.settings.systems:
+        if live := active_leader(runtime.store) and Roster(runtime.store, "worker").live():
+            patrol = shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING]
+            reports.require_done(patrol)
+        if live or shell.fleet.confirmed:
+            roster = State(runtime).roster()
+            present = roster is None or name in roster
     if present:
         raise Refused(
             f"{name} is still a tenant, so its copies would be made again. First remove it from "
