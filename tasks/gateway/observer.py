@@ -6,7 +6,6 @@ from functools import partial
 
 from tasks.gateway.copies import Copies
 from tasks.gateway.kinds import CLASSES, Kind, address, address_of, key_for
-from tasks.gateway.planner import needs_pass
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
@@ -48,7 +47,7 @@ def on_objects(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
             for snapshot in snapshots(runtime)
             for where, intent in snapshot.intents(latest).items()
             if (
-                needs_pass(present[where], intent, snapshot.controller)
+                intent.needs_pass(present[where], snapshot.controller)
                 if where in present
                 else intent.verdict  # its pass clears any refusal
             )
@@ -123,7 +122,7 @@ def _enqueue_differences(job: Job, runtime: Runtime, objects: Mapping[str, Objec
         key_for(where, snapshot.controller)
         for snapshot in snapshots(runtime)
         for where, intent in snapshot.intents(objects).items()
-        if needs_pass(objects[where], intent, snapshot.controller)
+        if intent.needs_pass(objects[where], snapshot.controller)
     ]
     runtime.ledger.add(job, keys)
     return len(keys)

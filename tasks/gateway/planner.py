@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tasks.gateway import rules
-from tasks.gateway.kinds import CLASSES, GATEWAYS, KINDS, Kind
+from tasks.gateway.intent import Intent
+from tasks.gateway.kinds import CLASSES, GATEWAYS, Kind
 from tasks.gateway.rules import Obstacle, Plan
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Intent
 from tasks.runtime.clock import format_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import SERVICES, Object, Resource, dig, namespace_of
@@ -18,16 +18,6 @@ from tasks.runtime.objects import SERVICES, Object, Resource, dig, namespace_of
 class Decision:
     verdict: Object | None  # with its addresses resolved; None if the snapshot asks for nothing
     plan: Plan
-
-
-def needs_pass(live: Object, intent: Intent, controller: str) -> bool:
-    """Whether a pass might have work. It reads nothing, so it says yes where it cannot know."""
-    kind = KINDS[live["kind"]]
-    verdict = intent.verdict_on(kind, live, controller)
-    if verdict is None or rules.staleness(live, verdict):
-        return False
-    plan = rules.plan(kind, live, verdict, controller, now="", owned=intent.note_on(live).owned)
-    return bool("service" in verdict or plan.status is not None or plan.obstacle)
 
 
 class Planner:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tasks.gateway import rules
 from tasks.gateway.copies import Copies
+from tasks.gateway.intent import is_leftover
 from tasks.gateway.kinds import key_for, kind_at
-from tasks.gateway.planner import needs_pass
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Snapshot
+from tasks.gateway.snapshot import Snapshot, Stored
 from tasks.runtime.batches import batches
-from tasks.runtime.clock import parse_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.system import Job
@@ -42,46 +40,38 @@ class Receipt:
 
 def publish(job: Job, runtime: Runtime, document: Document) -> Receipt:
     """If this is cut short after the store, a repeat or the next resync enqueues the rest."""
-    snapshot, copies = Snapshot(runtime.store, document.controller), Copies(runtime.store)
-    settings = runtime.settings.section(GatewaySettings)
+    snapshot = Snapshot(runtime.store, document.controller)
     stored = snapshot.store(document)
+    writes = runtime.settings.section(GatewaySettings).writes
     queued: list[str] = []
     times = []
-
-    def enqueue(addresses: list[str]) -> None:
-        if wanted := sorted(where for where in addresses if settings.writes(kind_at(where))):
+    for addresses in _due(snapshot, Copies(runtime.store), document, stored):
+        if wanted := sorted(where for where in addresses if writes(kind_at(where))):
             times.append(runtime.ledger.add(job, (key_for(w, document.controller) for w in wanted)))
-            queued.extend(wanted)
-
-    # Whatever the copies say: a write for the previous revision may be on its way.
-    enqueue(stored.changed + stored.removed)
-    handled = {*stored.changed, *stored.removed}
-    enqueue(list(_out_of_sync(snapshot, document.verdicts.keys() - handled)))
-    if document.complete:
-        unnamed = set(copies.addresses()) - document.verdicts.keys() - handled
-        leftovers = dict(_leftovers(document.controller, copies, unnamed, stored.head.at))
-        snapshot.add_left(leftovers)
-        enqueue(list(leftovers))
+            queued += wanted
     return Receipt(document, stored.repeated, queued, min(times, default=0))
 
 
-def _out_of_sync(snapshot: Snapshot, addresses: set[str]) -> Iterator[str]:
-    """Also the stale and the missing, so that the publisher hears of them again."""
-    for where, intent, copy in snapshot.with_copies(addresses):
-        if intent.verdict and (
-            copy is None
-            or rules.staleness(copy, intent.verdict)
-            or needs_pass(copy, intent, snapshot.controller)
-        ):
-            yield where
-
-
-def _leftovers(
-    controller: str, copies: Copies, addresses: set[str], stored_at: float
-) -> Iterator[tuple[str, str]]:
-    for batch in batches(addresses):
-        for where, copy in copies.get(batch).items():
-            if rules.has_entries(kind_at(where), copy, controller):
-                created = parse_time(copy["metadata"].get("creationTimestamp"))
-                if created is not None and created <= stored_at:
-                    yield where, uid_of(copy)
+def _due(
+    snapshot: Snapshot, copies: Copies, document: Document, stored: Stored
+) -> Iterator[Collection[str]]:
+    """The objects that need a pass, in groups, so that the changed ones need not wait."""
+    # Whatever the copies say: a write for the previous revision may be on its way.
+    changed = {*stored.changed, *stored.removed}
+    yield changed
+    # Also the stale and the missing, so that the publisher hears of them again.
+    yield [
+        where
+        for where, intent, copy in snapshot.with_copies(document.verdicts.keys() - changed)
+        if intent.verdict
+        and (copy is None or intent.is_stale(copy) or intent.needs_pass(copy, document.controller))
+    ]
+    if document.complete:
+        leftovers = {
+            where: uid_of(copy)
+            for batch in batches(set(copies.addresses()) - document.verdicts.keys() - changed)
+            for where, copy in copies.get(batch).items()
+            if is_leftover(copy, document.controller, stored.head.at)
+        }
+        snapshot.add_left(leftovers)
+        yield leftovers

@@ -11,10 +11,11 @@ import orjson
 
 from tasks.gateway import rules
 from tasks.gateway.copies import Copies
+from tasks.gateway.intent import Intent, Note
 from tasks.gateway.kinds import KINDS, Target, key_for
 from tasks.gateway.planner import Decision, Planner
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Intent, Note, Snapshot
+from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused
 from tasks.runtime.kube import events
@@ -38,7 +39,6 @@ DELAYED_REPAIRS = Counter(
 
 NO_LEADER = wait(5, "no leader is active; the next one replays the snapshot")
 SUPERSEDED = wait(0, "a newer revision arrived")
-STALE = "stale: "  # begins the message of such a refusal
 
 
 @dataclass(frozen=True)
@@ -189,5 +189,5 @@ def _digest(decision: Decision) -> str:
 def _ending(plan: rules.Plan, message: str) -> Outcome:
     if plan.obstacle is None:
         return done(message)
-    prefix = STALE if plan.obstacle.state == "stale" else ""
-    return refused(prefix + plan.obstacle.reason)
+    state, why = plan.obstacle.state, plan.obstacle.reason
+    return refused(f"stale: {why}" if state == "stale" else why, reason=state)

@@ -18,16 +18,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from tasks.gateway import rules
 from tasks.gateway.copies import Copies
-from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, Kind, address, kind_at
+from tasks.gateway.intent import Head, Intent, Note
+from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, address, kind_at
 from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.errors import Refused
-from tasks.runtime.objects import Object, uid_of
+from tasks.runtime.objects import Object
 from tasks.runtime.store.connection import Store, decode, encode, set_all
 
 if TYPE_CHECKING:
@@ -44,64 +44,6 @@ redis.call('HDEL', KEYS[3], ARGV[1])
 if ARGV[2] then redis.call('HSET', KEYS[4], unpack(ARGV, 2)) end
 return redis.call('MGET', KEYS[1], KEYS[2])
 """
-
-
-@dataclass(frozen=True)
-class Head:
-    revision: int
-    digest: str
-    at: float
-    complete_at: float = 0.0  # 0 until a complete document has been stored
-    complete_run: str = ""
-
-    @classmethod
-    def after(cls, old: Head | None, document: Document, now: float, run: str) -> Head:
-        """The head once that document is stored. Refuses one that would turn time back."""
-        new = cls(document.revision, document.digest, now, now, run)
-        if old and new.revision < old.revision:
-            raise Refused(
-                f"{document.controller}: revision {new.revision} is older than the stored "
-                f"{old.revision}, which stands. Publish a revision above {old.revision}."
-            )
-        if old and new.revision == old.revision and new.digest != old.digest:
-            raise Refused(
-                f"{document.controller}: revision {old.revision} is already stored with other "
-                f"content, which stands. Publish a revision above {old.revision}."
-            )
-        if document.complete:
-            return new
-        return replace(old or cls(0, "", 0), revision=new.revision, digest=new.digest, at=now)
-
-
-@dataclass(frozen=True)
-class Note:
-    """What the last pass left on an object."""
-
-    uid: str = ""
-    digest: str = ""  # of the verdict; writing the same one again is a repair
-    owned: rules.Owned = field(default_factory=dict)
-    repairs: int = 0
-    full_at: float = 0.0  # the state of its RepairBudget
-
-
-@dataclass(frozen=True)
-class Intent:
-    """What the snapshot says about one object."""
-
-    verdict: Object | None
-    run: str  # the Redis run that stored it; after a restart it may be outdated, so remove nothing
-    complete_at: float = 0.0
-    left_uid: str = ""
-    note: Note = field(default=Note(), compare=False)
-    head: str | None = field(default=None, compare=False)  # as stored, to notice a publish
-
-    def verdict_on(self, kind: Kind, live: Object, controller: str) -> Object | None:
-        if self.verdict or not self.complete_at or not rules.has_entries(kind, live, controller):
-            return self.verdict
-        return rules.withdrawal(kind, live, self.complete_at, self.left_uid)
-
-    def note_on(self, live: Object) -> Note:
-        return self.note if self.note.uid == uid_of(live) else Note()
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from tasks.gateway.intent import Head, Intent
 from tasks.gateway.kinds import KINDS, Kind, key_for, kind_at
 from tasks.gateway.observer import pages
 from tasks.gateway.planner import Planner
 from tasks.gateway.rules import RepairBudget, identity
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Head, Intent, Snapshot
+from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import NotServed
 from tasks.runtime.objects import Object, namespace_of
@@ -22,10 +23,11 @@ if TYPE_CHECKING:
     from tasks.gateway.document import Document
 
 State = Literal["synced", "pending", "contested", "stale", "missing", "refused", "skipped"]
+FINE = ("synced", "skipped")
 
 
 @dataclass(frozen=True)
-class Finding:
+class ObjectState:
     object: str
     state: State
     detail: str = ""
@@ -33,7 +35,7 @@ class Finding:
     changes: list[Object] = field(default_factory=list)  # what a write would change
 
 
-def survey(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -> list[Finding]:
+def compare_stored(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -> list[ObjectState]:
     """The state of every published object, and of those whose entries are yet to be removed."""
     troubles = {
         key: entry.last.message
@@ -41,15 +43,15 @@ def survey(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -> list[F
         if entry.last and entry.last.verdict in ("failed", "refused")
     }
     named = set(snapshot.addresses())
-    findings = []
+    objects = []
     for found in _compare(runtime, snapshot.controller, named, head, snapshot.intents):
         trouble = troubles.get(key_for(found.object, snapshot.controller))
         stuck = trouble and found.state == "pending"
-        findings.append(replace(found, state="refused", detail=str(trouble)) if stuck else found)
-    return findings
+        objects.append(replace(found, state="refused", detail=str(trouble)) if stuck else found)
+    return objects
 
 
-def preview(runtime: Runtime, document: Document) -> list[Finding]:
+def preview(runtime: Runtime, document: Document) -> list[ObjectState]:
     """What publishing the document would do. It is refused here as it would be there."""
     snapshot, run = Snapshot(runtime.store, document.controller), runtime.store.run_id()
     head = Head.after(snapshot.head(), document, time.time(), run)
@@ -73,10 +75,10 @@ def _compare(
     named: set[str],
     head: Head,
     intents: Callable[[Mapping[str, Object]], dict[str, Intent]],
-) -> list[Finding]:
+) -> list[ObjectState]:
     settings, planner = runtime.settings.section(GatewaySettings), Planner(runtime, controller)
     budget = RepairBudget(settings.repair_burst, settings.repair_interval)
-    findings: list[Finding] = []
+    objects: list[ObjectState] = []
     for kind in KINDS.values():
         unseen = {where for where in named if kind_at(where) is kind}
         absence: tuple[State, str] = ("missing", "it does not exist")
@@ -84,19 +86,19 @@ def _compare(
             absence = ("skipped", "gateway.gateway_class_status is off")
         elif unseen or (kind.entries and head.complete_at):
             try:
-                for objects in pages(runtime, kind):
-                    unseen -= objects.keys()
-                    for where, intent in intents(objects).items():
-                        findings += _judge(planner, budget, where, objects[where], intent)
+                for page in pages(runtime, kind):
+                    unseen -= page.keys()
+                    for where, intent in intents(page).items():
+                        objects += _judge(planner, budget, where, page[where], intent)
             except NotServed as error:
                 absence = ("refused", str(error))
-        findings += [Finding(where, *absence) for where in unseen]
-    return sorted(findings, key=lambda finding: finding.object)
+        objects += [ObjectState(where, *absence) for where in unseen]
+    return sorted(objects, key=lambda each: each.object)
 
 
 def _judge(
     planner: Planner, budget: RepairBudget, where: str, live: Object, intent: Intent
-) -> Iterator[Finding]:
+) -> Iterator[ObjectState]:
     kind, note = kind_at(where), intent.note_on(live)
     plan = planner.decide(kind, live, intent).plan
     changes = [] if plan.status is None else _differences(kind, live, plan.status)
@@ -111,7 +113,7 @@ def _judge(
         state, detail = "synced", ""
     else:
         return
-    yield Finding(where, state, detail, note.repairs, changes)
+    yield ObjectState(where, state, detail, note.repairs, changes)
 
 
 def _differences(kind: Kind, live: Object, status: Object) -> list[Object]:

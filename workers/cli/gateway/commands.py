@@ -1,22 +1,18 @@
 """`gateway`: publish statuses, and see whether they stand."""
 
 import sys
-import time
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 import click
 import orjson
 
-from tasks.gateway import publisher, survey
+from tasks.gateway import publisher, reports, survey
 from tasks.gateway.document import Document, read_file, require_configured
 from tasks.gateway.schema import json_schema
 from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.snapshot import Snapshot
-from tasks.gateway.survey import Finding
+from tasks.gateway.survey import FINE, ObjectState
 from tasks.gateway.tasks import RECONCILE
-from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.errors import Refused
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
@@ -25,7 +21,6 @@ from workers.cli.options import cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
 
 _MOST_SHOWN = 50
-_FINE = ("synced", "skipped")
 
 
 @click.group()
@@ -69,16 +64,16 @@ def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: flo
         shell.show(receipt.as_json(), lambda: render.line(stored))
         return
     render.note(stored)
-    findings = follow(shell, receipt, timeout)
-    settled = len(document.verdicts.keys() - {finding.object for finding in findings})
+    objects = reports.after_publish(shell.runtime, receipt, follow(shell.fleet, receipt, timeout))
+    settled = len(document.verdicts.keys() - {each.object for each in objects})
 
     def for_people() -> None:
-        render.line(f"{_tally(findings, synced=settled)}.")
-        _print_findings([finding for finding in findings if finding.state not in _FINE])
+        render.line(f"{reports.tally(objects, synced=settled)}.")
+        _print_objects([each for each in objects if each.state not in FINE])
 
-    problems = [{"object": f.object, "state": f.state, "detail": f.detail} for f in findings]
+    problems = [{"object": f.object, "state": f.state, "detail": f.detail} for f in objects]
     shell.show({**receipt.as_json(), "synced": settled, "findings": problems}, for_people)
-    if any(finding.state not in (*_FINE, "missing") for finding in findings):
+    if any(each.state not in (*FINE, "missing") for each in objects):
         sys.exit(1)
 
 
@@ -99,24 +94,23 @@ def status(shell: Shell, controller: str | None, show_all: bool) -> None:
     if controller:
         require_configured(controller, shell.settings)
     names = [controller] if controller else shell.settings.section(GatewaySettings).controllers
-    surveyed = [_survey(shell, name) for name in names]
+    surveyed = [reports.status_of(shell.runtime, name) for name in names]
 
     def for_people() -> None:
         if not names:
             render.line("The gateway system is idle: gateway.controllers is empty.")
-        for index, (report, findings) in enumerate(surveyed):
+        for index, report in enumerate(surveyed):
             if index:
                 render.line()
-            render.line(f"{report['controllerName']}: {report['summary']}")
-            if report["advice"]:
-                render.line(report["advice"])
-            listed = [f for f in findings if show_all or f.state not in _FINE]
-            _print_findings(listed, everything=show_all, repairs=True)
+            render.line(f"{report.controller}: {report.summary}")
+            if report.advice:
+                render.line(report.advice)
+            listed = [f for f in report.objects if show_all or f.state not in FINE]
+            _print_objects(listed, everything=show_all, repairs=True)
 
-    shell.show({"controllers": [report for report, _ in surveyed]}, for_people)
-    for report, findings in surveyed:
-        if report["revision"] is None or any(f.state not in _FINE for f in findings):
-            sys.exit(1)
+    shell.show({"controllers": [report.as_json() for report in surveyed]}, for_people)
+    if not all(report.in_sync for report in surveyed):
+        sys.exit(1)
 
 
 @gateway.command()
@@ -133,73 +127,38 @@ def schema(shell: Shell) -> None:
     shell.show(described, lambda: render.document(described, "json"))
 
 
-def _survey(shell: Shell, controller: str) -> tuple[dict[str, Any], list[Finding]]:
-    snapshot = Snapshot(shell.runtime.store, controller)
-    head = snapshot.head()
-    findings = survey.survey(RECONCILE, shell.runtime, snapshot, head) if head else []
-    pruning = bool(head and head.complete_run == shell.runtime.store.run_id())
-    summary = "no snapshot"
-    advice = "None was published, or Redis lost it: publish again. The cluster is left as it is."
-    if head:
-        age = format_duration(time.time() - head.at)
-        summary = f"revision {head.revision}, published {age} ago. {_tally(findings)}."
-        if repairs := sum(finding.repairs for finding in findings):
-            summary += f" {plural(repairs, 'overwrite')} repaired."
-        advice = ""
-        if head.complete_at and not pruning:
-            advice = "Redis has restarted since, so nothing is removed: publish again, complete."
-    counts = Counter(finding.state for finding in findings)
-    report = {
-        "controllerName": controller,
-        "revision": head and head.revision,
-        "publishedAt": head and format_time(head.at),
-        "pruning": pruning,
-        "summary": summary,
-        "advice": advice,
-        "counts": {state: counts[state] for state in get_args(survey.State)},
-        "objects": [vars(finding) for finding in findings],
-    }
-    return report, findings
-
-
 def _preview(shell: Shell, document: Document) -> None:
-    findings = survey.preview(shell.runtime, document)
-    problems = [finding for finding in findings if finding.state not in (*_FINE, "pending")]
-    changing = [finding for finding in findings if finding.changes]
+    objects = survey.preview(shell.runtime, document)
+    problems = [each for each in objects if each.state not in (*FINE, "pending")]
+    changing = [each for each in objects if each.changes]
 
     def for_people() -> None:
-        for finding in changing:
-            render.line(finding.object, bold=True)
-            for change in finding.changes:
+        for each in changing:
+            render.line(each.object, bold=True)
+            for change in each.changes:
                 for sign, side, colour in (("-", "old", "red"), ("+", "new", "green")):
                     if change[side] is not None:
                         render.line(f"  {sign} {change['path']}: {_brief(change[side])}", fg=colour)
-        _print_findings(problems)
+        _print_objects(problems)
         render.line(
             f"Revision {document.revision} would write {plural(len(changing), 'object')}. "
             "Nothing was stored."
         )
 
     report = {"controllerName": document.controller, "revision": document.revision}
-    shell.show({**report, "dryRun": True, "objects": [vars(f) for f in findings]}, for_people)
-    if any(finding.state != "missing" for finding in problems):
+    shell.show({**report, "dryRun": True, "objects": [vars(f) for f in objects]}, for_people)
+    if any(each.state != "missing" for each in problems):
         sys.exit(1)
 
 
-def _tally(findings: Sequence[Finding], synced: int = 0) -> str:
-    counts = Counter(finding.state for finding in findings)
-    first = f"{synced + counts.pop('synced', 0):,} in sync"
-    return ", ".join([first, *(f"{count:,} {state}" for state, count in sorted(counts.items()))])
-
-
-def _print_findings(
-    findings: Sequence[Finding], *, everything: bool = False, repairs: bool = False
+def _print_objects(
+    objects: Sequence[ObjectState], *, everything: bool = False, repairs: bool = False
 ) -> None:
-    shown = sorted(findings, key=lambda f: f.state in _FINE)[: None if everything else _MOST_SHOWN]
+    shown = sorted(objects, key=lambda f: f.state in FINE)[: None if everything else _MOST_SHOWN]
     columns = ["object", "state", *(["repairs"] if repairs else []), "detail"]
     if shown:
         render.table(columns, [[getattr(f, column) for column in columns] for f in shown])
-    if hidden := len(findings) - len(shown):
+    if hidden := len(objects) - len(shown):
         render.line(f"... and {hidden:,} more; `-o json` lists them all.")
 
 

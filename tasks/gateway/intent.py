@@ -1,0 +1,93 @@
+"""What the published statuses ask for, and whether an object falls short of it. No I/O."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from tasks.gateway import rules
+from tasks.gateway.kinds import KINDS, Kind
+from tasks.runtime.clock import parse_time
+from tasks.runtime.errors import Refused
+from tasks.runtime.objects import Object, uid_of
+
+if TYPE_CHECKING:
+    from tasks.gateway.document import Document
+
+
+@dataclass(frozen=True)
+class Head:
+    revision: int
+    digest: str
+    at: float
+    complete_at: float = 0.0  # 0 until a complete document has been stored
+    complete_run: str = ""
+
+    @classmethod
+    def after(cls, old: Head | None, document: Document, now: float, run: str) -> Head:
+        """The head once that document is stored. Refuses one that would turn time back."""
+        new = cls(document.revision, document.digest, now, now, run)
+        if old and new.revision < old.revision:
+            raise Refused(
+                f"{document.controller}: revision {new.revision} is older than the stored "
+                f"{old.revision}, which stands. Publish a revision above {old.revision}."
+            )
+        if old and new.revision == old.revision and new.digest != old.digest:
+            raise Refused(
+                f"{document.controller}: revision {old.revision} is already stored with other "
+                f"content, which stands. Publish a revision above {old.revision}."
+            )
+        if document.complete:
+            return new
+        return replace(old or cls(0, "", 0), revision=new.revision, digest=new.digest, at=now)
+
+
+@dataclass(frozen=True)
+class Note:
+    """What the last pass left on an object."""
+
+    uid: str = ""
+    digest: str = ""  # of the verdict; writing the same one again is a repair
+    owned: rules.Owned = field(default_factory=dict)
+    repairs: int = 0
+    full_at: float = 0.0  # the state of its RepairBudget
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What the snapshot says about one object."""
+
+    verdict: Object | None
+    run: str  # the Redis run that stored it; after a restart it may be outdated, so remove nothing
+    complete_at: float = 0.0
+    left_uid: str = ""
+    note: Note = field(default=Note(), compare=False)
+    head: str | None = field(default=None, compare=False)  # as stored, to notice a publish
+
+    def verdict_on(self, kind: Kind, live: Object, controller: str) -> Object | None:
+        if self.verdict or not self.complete_at or not rules.has_entries(kind, live, controller):
+            return self.verdict
+        return rules.withdrawal(kind, live, self.complete_at, self.left_uid)
+
+    def note_on(self, live: Object) -> Note:
+        return self.note if self.note.uid == uid_of(live) else Note()
+
+    def is_stale(self, live: Object) -> bool:
+        return bool(self.verdict and rules.staleness(live, self.verdict))
+
+    def needs_pass(self, live: Object, controller: str) -> bool:
+        """Whether a pass might write. It reads nothing, so it says yes where it cannot know."""
+        kind = KINDS[live["kind"]]
+        verdict = self.verdict_on(kind, live, controller)
+        if verdict is None or rules.staleness(live, verdict):
+            return False
+        plan = rules.plan(kind, live, verdict, controller, now="", owned=self.note_on(live).owned)
+        return bool("service" in verdict or plan.status is not None or plan.obstacle)
+
+
+def is_leftover(live: Object, controller: str, stored_at: float) -> bool:
+    """Whether an object that a complete document lacks had our entries before it was stored."""
+    if not rules.has_entries(KINDS[live["kind"]], live, controller):
+        return False
+    created = parse_time(live["metadata"].get("creationTimestamp"))
+    return created is not None and created <= stored_at
