@@ -89,7 +89,7 @@ def require_configured(controller: str, settings: Settings, prefix: str = "") ->
         hint = f" {did_you_mean(controller, configured)}" if configured else ""
         raise BadInput(
             f"{prefix}{controller!r} is not configured. Add it to gateway.controllers, "
-            f"in the fleet's settings and in this command's (--config).{hint}"
+            f"in the fleet's settings or in --config while no worker runs.{hint}"
         )
 
 

@@ -9,10 +9,10 @@ from tasks.gateway.kinds import CLASSES, Kind, address, address_of, key_for
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import BadInput, Forbidden, NotServed
+from tasks.runtime.errors import Forbidden, NotServed
 from tasks.runtime.objects import SERVICES, Object, dig, name_of, namespace_of
 from tasks.runtime.outcome import Outcome, done
-from tasks.runtime.system import EVERYTHING, Change, Job, Request, Watch
+from tasks.runtime.system import Change, Job, Watch
 from tasks.runtime.text import plural
 
 
@@ -86,10 +86,9 @@ def pages(runtime: Runtime, kind: Kind) -> Iterator[dict[str, Object]]:
             yield {address_of(obj): obj for obj in page["items"]}
 
 
-def resync(job: Job, runtime: Runtime, request: Request) -> Outcome:
+def resync(job: Job, runtime: Runtime) -> Outcome:
     """Makes up for any missed event, and forgets what is kept about objects that are gone."""
-    if request.key != EVERYTHING:
-        raise BadInput(f"{request.key!r} is not a key of the resync. Send it with no key.")
+    runtime.ledger.add(job, runtime.findings.keys(job.name))  # their cause may have gone
     kinds = runtime.settings.section(GatewaySettings).kinds
     if not kinds:
         return done("idle: gateway.controllers is empty")
@@ -122,7 +121,8 @@ def _enqueue_differences(job: Job, runtime: Runtime, objects: Mapping[str, Objec
         key_for(where, snapshot.controller)
         for snapshot in snapshots(runtime)
         for where, intent in snapshot.intents(objects).items()
-        if intent.needs_pass(objects[where], snapshot.controller)
+        # A stale one gets no write, but its pass reports it.
+        if intent.needs_pass(objects[where], snapshot.controller) or intent.is_stale(objects[where])
     ]
     runtime.ledger.add(job, keys)
     return len(keys)

@@ -38,7 +38,7 @@ class Receipt:
         }
 
 
-def publish(job: Job, runtime: Runtime, document: Document) -> Receipt:
+def publish(job: Job, assess: Job, runtime: Runtime, document: Document) -> Receipt:
     """If this is cut short after the store, a repeat or the next resync enqueues the rest."""
     snapshot = Snapshot(runtime.store, document.controller)
     stored = snapshot.store(document)
@@ -49,6 +49,8 @@ def publish(job: Job, runtime: Runtime, document: Document) -> Receipt:
         if wanted := sorted(where for where in addresses if writes(kind_at(where))):
             times.append(runtime.ledger.add(job, (key_for(w, document.controller) for w in wanted)))
             queued += wanted
+    if stored.restored:
+        runtime.ledger.add(assess, [document.controller])
     return Receipt(document, stored.repeated, queued, min(times, default=0))
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import orjson
 
-from tasks.gateway import rules
+from tasks.gateway import findings, rules
 from tasks.gateway.copies import Copies
 from tasks.gateway.intent import Intent, Note
 from tasks.gateway.kinds import KINDS, Target, key_for
@@ -17,11 +17,12 @@ from tasks.gateway.planner import Decision, Planner
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Conflict, Invalid, NotFound, NotServed, Refused
+from tasks.runtime.errors import BadInput, Conflict, Invalid, NotFound, NotServed
+from tasks.runtime.findings import Code
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Counter, Tally
 from tasks.runtime.objects import Object, uid_of
-from tasks.runtime.outcome import Outcome, done, refused, wait
+from tasks.runtime.outcome import Outcome, done, ignored, refused, wait
 from tasks.runtime.passes import PAUSED, after_passes
 from tasks.runtime.retry import read_modify_write
 from tasks.runtime.system import Request
@@ -66,18 +67,23 @@ def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
 
 
 def reconcile(runtime: Runtime, request: Request) -> Outcome:
-    target = Target.parse(request.key)
+    try:
+        target = Target.parse(request.key)
+    except BadInput as error:
+        return ignored(str(error))
     settings = runtime.settings.section(GatewaySettings)
     if target.controller not in settings.controllers:
-        raise Refused(f"{target.controller} is not in this worker's gateway.controllers. Add it.")
+        return ignored(f"{target.controller} is not in this worker's gateway.controllers. Add it.")
     if target.namespace and not runtime.settings.serves(target.namespace):
-        raise Refused(f"{target.address} is in a namespace that is not served. Add it.")
+        return ignored(f"{target.address} is in a namespace that is not served. Add it.")
     if not settings.writes(target.kind):
         return done("skipped: gateway.gateway_class_status is off")
     try:
         return read_modify_write(_Pass(runtime, target, request.preloaded).attempt)
     except Invalid as error:
-        raise Refused(f"{error} Correct the document, or upgrade the CRD.") from error
+        return _refusal(
+            findings.REFUSED, target, f"{error} Correct the document, or upgrade the CRD."
+        )
 
 
 class _Pass:
@@ -119,7 +125,7 @@ class _Pass:
         Copies(self._runtime.store).offer(self._where, live)
         if intent.verdict and not decision.plan.obstacle:
             self._remember(intent.note_on(live), live, decision)
-        return _ending(decision.plan, "in sync")
+        return _ending(self._target, decision.plan, "in sync")
 
     def _decide(self, live: Object, intent: Intent) -> Decision:
         planner = Planner(self._runtime, self._target.controller)
@@ -130,7 +136,7 @@ class _Pass:
         is_repair = note.digest == _digest(decision)
         if is_repair and (delay := self._budget.delay(note.full_at, time.time())):
             self._count(DELAYED_REPAIRS)
-            return wait(delay, f"contested: overwritten {note.repairs:,} times; repairs are slowed")
+            return self._contested(delay, "contested", note)
         if self._runtime.pause.holds("gateway"):
             return PAUSED
         led, stands = self._snapshot.confirm(self._where, intent)
@@ -144,17 +150,28 @@ class _Pass:
             {**live, "status": decision.plan.status},
             subresource="status",
         )
-        self._remember(self._repaired(note, live) if is_repair else note, live, decision)
+        note = self._repaired(note, live) if is_repair else note
+        self._remember(note, live, decision)
         if (
             written.get("status") != decision.plan.status
             and self._decide(written, intent).plan.status is not None
         ):
-            return refused(
+            return _refusal(
+                findings.REFUSED,
+                self._target,
                 "The server did not keep all of the status. Upgrade the CRD, or leave out the "
-                "fields that `kubetend gateway publish --dry-run` still shows."
+                "fields that `kubetend gateway publish --dry-run` still shows.",
             )
+        if is_repair and self._budget.delay(note.full_at, time.time()):
+            # The finding stands until a later pass sees that the status has been left alone.
+            return self._contested(self._budget.interval, "repaired", note)
         verb = "repaired" if is_repair else "written" if intent.verdict else "entries removed"
-        return _ending(decision.plan, verb)
+        return _ending(self._target, decision.plan, verb)
+
+    def _contested(self, delay: float, verb: str, note: Note) -> Outcome:
+        cause = f"overwritten {note.repairs:,} times; repairs are slowed"
+        finding = findings.about_object(findings.CONTESTED, self._target, cause)
+        return wait(delay, f"{verb}: {cause}", reason="contested").with_findings([finding])
 
     def _remember(self, note: Note, live: Object, decision: Decision) -> None:
         new = replace(note, uid=uid_of(live), digest=_digest(decision), owned=decision.plan.owned)
@@ -186,8 +203,13 @@ def _digest(decision: Decision) -> str:
     return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
-def _ending(plan: rules.Plan, message: str) -> Outcome:
+def _ending(target: Target, plan: rules.Plan, message: str) -> Outcome:
     if plan.obstacle is None:
         return done(message)
-    state, why = plan.obstacle.state, plan.obstacle.reason
-    return refused(f"stale: {why}" if state == "stale" else why, reason=state)
+    code = findings.STALE if plan.obstacle.state == "stale" else findings.REFUSED
+    return _refusal(code, target, plan.obstacle.reason)
+
+
+def _refusal(code: Code, target: Target, cause: str) -> Outcome:
+    outcome = refused(f"stale: {cause}" if code is findings.STALE else cause, reason=code.name)
+    return outcome.with_findings([findings.about_object(code, target, cause)])

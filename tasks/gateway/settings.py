@@ -1,6 +1,7 @@
 """The `gateway` section of the settings."""
 
 import re
+from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -12,6 +13,14 @@ from tasks.runtime.settings import Interval, Section, Words
 
 class GatewaySettings(Section):
     key = "gateway"
+    shared: ClassVar[Any] = {
+        "controllers",
+        "gateway_class_status",
+        "fallback_addresses",
+        "interval",
+        "repair_burst",
+        "repair_interval",
+    }
 
     controllers: Words = Field(
         [], description="The only controller names that may be published for. None means idle."

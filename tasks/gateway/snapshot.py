@@ -52,6 +52,7 @@ class Stored:
     repeated: bool
     changed: list[str]
     removed: list[str]
+    restored: bool  # it is the first document, or the first complete one since Redis started
 
 
 class Snapshot:
@@ -142,7 +143,8 @@ class Snapshot:
         if document.complete and not repeated:
             pipeline.unlink(self._left)
         set_all(pipeline, self._left, ((w, old[w]["verdict"]["uid"]) for w in removed))
-        return Stored(head, repeated, changed, removed)
+        restored = before is None or before.complete_run != head.complete_run
+        return Stored(head, repeated, changed, removed, restored)
 
     def add_left(self, uids: Mapping[str, str]) -> None:
         set_all(self._redis, self._left, uids.items())

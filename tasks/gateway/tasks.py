@@ -3,14 +3,15 @@
 from functools import partial
 from typing import Any
 
-from tasks.gateway import observer, publisher, reconciler
+from tasks.gateway import findings, observer, publisher, reconciler
 from tasks.gateway.kinds import CLASSES, KINDS
 from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.objects import Object
-from tasks.runtime.outcome import Outcome, done
+from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import EVERYTHING, Call, Job, Periodic, Permission, Request, System
 from tasks.runtime.text import plural
@@ -21,6 +22,28 @@ def _reconcile(runtime: Runtime, request: Request) -> Outcome:
         return reconciler.reconcile(runtime, request)
     runtime.ledger.add(RESYNC, [EVERYTHING])
     return done("a resync is queued")
+
+
+def _resync(runtime: Runtime, request: Request) -> Outcome:
+    if request.key != EVERYTHING:
+        return ignored(f"{request.key!r} is not a key of the resync. Send it with no key.")
+    _assess_all(runtime)
+    return observer.resync(RECONCILE, runtime)
+
+
+def _assess_all(runtime: Runtime) -> Outcome:
+    controllers = runtime.settings.section(GatewaySettings).controllers
+    runtime.ledger.add(ASSESS, {*controllers, *runtime.findings.keys(ASSESS.name)})
+    return done(f"queued {plural(len(controllers), 'controller')}")
+
+
+def _assess(runtime: Runtime, request: Request) -> Outcome:
+    if request.key == EVERYTHING:
+        return _assess_all(runtime)
+    if request.key not in runtime.settings.section(GatewaySettings).controllers:
+        return ignored(f"{request.key!r} is not in gateway.controllers.")
+    head = Snapshot(runtime.store, request.key).head()
+    return done().with_findings(findings.about_snapshot(request.key, head, runtime.store.run_id()))
 
 
 RECONCILE = Job(
@@ -35,9 +58,17 @@ RECONCILE = Job(
 
 RESYNC = Job(
     "kubetend.gateway.resync",
-    partial(observer.resync, RECONCILE),
+    _resync,
     "Lists every object and enqueues those that differ from the snapshots. It takes no key.",
     time_limit=600,
+)
+
+ASSESS = Job(
+    "kubetend.gateway.assess",
+    _assess,
+    "Reports whether Redis has lost a controller's snapshot. The key is the controller's name.",
+    batch=48,
+    pausable=False,
 )
 
 
@@ -49,7 +80,7 @@ def _publish(runtime: Runtime, document: Any = None) -> Object:
         checked = read_text(document.removeprefix("\ufeff"), source, runtime.settings)
     else:
         checked = validate(document, source, runtime.settings)
-    return publisher.publish(RECONCILE, runtime, checked).as_json()
+    return publisher.publish(RECONCILE, ASSESS, runtime, checked).as_json()
 
 
 PUBLISH = Call(
@@ -107,12 +138,13 @@ def _summary(runtime: Runtime) -> str:
 SYSTEM = System(
     "gateway",
     GatewaySettings,
-    jobs=(RECONCILE, RESYNC),
+    jobs=(RECONCILE, RESYNC, ASSESS),
     permissions=_permissions,
     summary=_summary,
     watches=partial(observer.watches, RECONCILE),
     periodic=(Periodic(RESYNC, lambda settings: settings.section(GatewaySettings).interval),),
     calls=(PUBLISH,),
     metrics=METRICS,
+    findings=findings.CODES,
     custom_resources=[kind.resource for kind in KINDS.values()],
 )

@@ -345,12 +345,13 @@ def test_addresses_follow_a_service(make_rig, cluster, kube):
     assert REPAIRS.stored(rig.runtime.store) == []
 
 
-def test_bad_keys_are_refused(rig, cluster):
+def test_bad_keys_are_answered_and_forgotten(rig, cluster):
     here = f"HTTPRoute/{cluster.namespace}/web"
     keys = ["web", here, f"{here}@example.com/other", f"HTTPRoute/web@{OURS}"]
     keys += [f"HTTPRoute/elsewhere/web@{OURS}", f"Pod/{cluster.namespace}/web@{OURS}"]
-    assert {rig.fleet.run(RECONCILE, key).verdict for key in keys} == {"refused"}
-    assert rig.fleet.run(RESYNC, "web").verdict == "refused"
+    assert {rig.fleet.run(RECONCILE, key).reason for key in keys} == {"ignored"}
+    assert not list(rig.runtime.ledger.entries(RECONCILE))
+    assert rig.fleet.run(RESYNC, "web").reason == "ignored"
     assert rig.requests == []
     assert rig.fleet.run(RECONCILE, "*").verdict == "done"
 

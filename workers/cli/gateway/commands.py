@@ -12,8 +12,7 @@ from tasks.gateway.document import Document, read_file, require_configured
 from tasks.gateway.schema import json_schema
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.survey import FINE, ObjectState
-from tasks.gateway.tasks import RECONCILE
-from tasks.runtime.errors import Refused
+from tasks.gateway.tasks import ASSESS, RECONCILE
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
 from workers.cli.gateway.progress import follow
@@ -48,13 +47,14 @@ def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: flo
       kubetend gateway publish -f statuses.yaml
       my-controller statuses | kubetend gateway publish -f - --no-wait
     """
-    if "gateway" not in shell.settings.systems:
-        raise Refused("The gateway system is switched off. Add it to the `systems` setting.")
-    document = read_file(filename, shell.settings)
+    runtime = shell.fleet.runtime_or_own
+    if "gateway" not in runtime.settings.systems:
+        shell.fleet.require("gateway")
+    document = read_file(filename, runtime.settings)
     if dry_run:
         _preview(shell, document)
         return
-    receipt = publisher.publish(RECONCILE, shell.runtime, document)
+    receipt = publisher.publish(RECONCILE, ASSESS, runtime, document)
     stored = (
         f"Revision {document.revision} of {document.controller} "
         f"{'was already' if receipt.repeated else 'is'} stored: "
@@ -64,7 +64,7 @@ def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: flo
         shell.show(receipt.as_json(), lambda: render.line(stored))
         return
     render.note(stored)
-    objects = reports.after_publish(shell.runtime, receipt, follow(shell.fleet, receipt, timeout))
+    objects = reports.after_publish(runtime, receipt, follow(shell.fleet, receipt, timeout))
     settled = len(document.verdicts.keys() - {each.object for each in objects})
 
     def for_people() -> None:
@@ -91,10 +91,11 @@ def status(shell: Shell, controller: str | None, show_all: bool) -> None:
       kubetend gateway status
       kubetend gateway status example.com/edge --all
     """
+    runtime = shell.fleet.runtime_or_own
     if controller:
-        require_configured(controller, shell.settings)
-    names = [controller] if controller else shell.settings.section(GatewaySettings).controllers
-    surveyed = [reports.status_of(shell.runtime, name) for name in names]
+        require_configured(controller, runtime.settings)
+    names = [controller] if controller else runtime.settings.section(GatewaySettings).controllers
+    surveyed = [reports.status_of(runtime, name) for name in names]
 
     def for_people() -> None:
         if not names:
@@ -128,7 +129,7 @@ def schema(shell: Shell) -> None:
 
 
 def _preview(shell: Shell, document: Document) -> None:
-    objects = survey.preview(shell.runtime, document)
+    objects = survey.preview(shell.fleet.runtime, document)
     problems = [each for each in objects if each.state not in (*FINE, "pending")]
     changing = [each for each in objects if each.changes]
 
