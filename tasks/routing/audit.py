@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tasks.routing import delivery
-from tasks.routing.findings import ALL, SEVERITIES, Code, is_silenced, silenced_codes
+from tasks.routing.findings import ALL, Code, is_silenced, silenced_codes
 from tasks.routing.hints import HintChecks, request_of
 from tasks.routing.inventory import Inventory
 from tasks.routing.model import SILENCE, ZONE_LABEL, Port, Service, Slice
 from tasks.routing.nodes import Nodes
+from tasks.routing.report import SEVERITIES, Audit, FlaggedService
 from tasks.routing.routes import routes_of
 from tasks.routing.wording import listed
 from tasks.runtime.objects import Object
@@ -19,40 +20,30 @@ _KNOWN = {ALL, *(code.value for code in Code)}
 
 def audit(
     inventory: Inventory, services: Sequence[Service], nodes: Nodes, overload: float
-) -> Object:
+) -> Audit:
     """The report that `routing audit` prints and the fleet stores. The worst Services lead."""
     checks = HintChecks(nodes, overload)
     proxied = [service for service in services if not service.unproxied]
-    flagged: list[Object] = [
-        {"namespace": each.namespace, "service": each.name, "uid": each.uid, "findings": found}
+    flagged = [
+        FlaggedService(each.namespace, each.name, each.uid, found)
         for each in proxied
         if (found := _findings(each, inventory.slices_of(each), nodes, checks))
     ]
-    flagged.sort(key=lambda entry: _rank(entry["findings"][0]))
+    flagged.sort(key=lambda entry: _rank(entry.findings[0]))
     cluster = list(_zoneless_nodes(proxied, nodes))
-    findings = cluster + [finding for entry in flagged for finding in entry["findings"]]
+    findings = cluster + [finding for entry in flagged for finding in entry.findings]
     counts = Counter("silenced" if each["silenced"] else each["severity"] for each in findings)
-    return {
-        "checked": {
+    return Audit(
+        checked={
             "services": len(proxied),
             "unproxied": len(services) - len(proxied),
             "nodes": len(nodes.by_name),
         },
-        "counts": {name: counts[name] for name in (*SEVERITIES, "silenced")},
-        "notes": nodes.version_notes(),
-        "cluster": cluster,
-        "services": flagged,
-    }
-
-
-def headline(report: Object) -> str:
-    counts, checked = report["counts"], report["checked"]
-    found = [plural(counts[name], name) for name in ("error", "warning") if counts[name]]
-    found += [f"{counts[name]:,} {name}" for name in ("info", "silenced") if counts[name]]
-    scope = f"{plural(checked['services'], 'Service')} on {plural(checked['nodes'], 'node')}"
-    if checked["unproxied"]:
-        scope += f" ({checked['unproxied']:,} more not proxied)"
-    return f"{scope}: {', '.join(found) or 'no findings'}"
+        counts={name: counts[name] for name in (*SEVERITIES, "silenced")},
+        notes=nodes.version_notes(),
+        cluster=cluster,
+        services=flagged,
+    )
 
 
 def _findings(

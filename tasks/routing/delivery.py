@@ -19,16 +19,16 @@ def on_nodes(answers: Sequence[Answer]) -> str:
 
 def problems(routes: PortRoutes) -> Iterator[Problem]:
     answers = routes.answers
-    if rejecting := [a for a in answers if a.verdict.internal.action == "reject"]:
+    if rejecting := [a for a in answers if a.traffic.internal.action == "reject"]:
         yield _rejected(routes, rejecting)
-    if dropping := [a for a in answers if a.verdict.internal.action == "drop"]:
+    if dropping := [a for a in answers if a.traffic.internal.action == "drop"]:
         yield Problem(
             Code.INTERNAL_LOCAL_DROP,
             f"Traffic to the cluster IP is dropped on {on_nodes(dropping)}: "
             "internalTrafficPolicy is Local, and no usable endpoint is there. "
             "Run a pod on every node, or set the policy to Cluster.",
         )
-    if dropping := [a for a in answers if (r := a.verdict.external) and r.action == "drop"]:
+    if dropping := [a for a in answers if (r := a.traffic.external) and r.action == "drop"]:
         yield _dropped_externally(routes, dropping)
     if routes.pool.draining and (draining := _decided_by(answers, _FALLBACKS)):
         yield Problem(
@@ -47,7 +47,7 @@ def problems(routes: PortRoutes) -> Iterator[Problem]:
 
 
 def _decided_by(answers: Sequence[Answer], rules: Sequence[Rule]) -> list[Answer]:
-    return [a for a in answers if any(route and route.rule in rules for route in a.verdict)]
+    return [a for a in answers if any(route and route.rule in rules for route in a.traffic)]
 
 
 def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tasks.routing.model import Endpoint, Node, Service, Slice, join_address
 from tasks.routing.nodes import Group, Nodes
 from tasks.routing.routes import PortRoutes, routes_of, why_skipped
-from tasks.routing.rules import Route, Rule, Verdict
+from tasks.routing.rules import Route, Rule, Traffic
 from tasks.routing.wording import describe
 from tasks.runtime.objects import Object
 
@@ -46,15 +46,15 @@ def _port(routes: PortRoutes, nodes: Nodes) -> Object:
             for each in routes.slices
             if each.endpoints and (why := why_skipped(port, each))
         ],
-        **{kind: _alike(routes, kind, nodes) for kind in Verdict._fields},
+        **{kind: _alike(routes, kind, nodes) for kind in Traffic._fields},
     }
 
 
 def _alike(routes: PortRoutes, kind: str, nodes: Nodes) -> list[Object]:
     """Groups that agree on the route and on every reason become one."""
     merged: dict[tuple[Route, _LeftOut], list[Node]] = defaultdict(list)
-    for group, _, verdict in routes.answers:
-        if route := getattr(verdict, kind):
+    for group, _, traffic in routes.answers:
+        if route := getattr(traffic, kind):
             merged[route, _left_out(routes, route, group)] += group.members()
     described = [
         {

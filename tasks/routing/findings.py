@@ -4,7 +4,6 @@ import re
 from enum import StrEnum
 from typing import NamedTuple, Self
 
-SEVERITIES = ("error", "warning", "info")
 ALL = "all"
 
 
@@ -45,8 +44,3 @@ def silenced_codes(annotation: str) -> set[str]:
 
 def is_silenced(code: Code, annotation: str) -> bool:
     return bool(annotation) and not silenced_codes(annotation).isdisjoint((code.value, ALL))
-
-
-def reaches(severity: str, threshold: str) -> bool:
-    """Whether a severity is at least the threshold. Nothing reaches `never`."""
-    return threshold in SEVERITIES[SEVERITIES.index(severity) :]

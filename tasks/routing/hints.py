@@ -153,8 +153,8 @@ class HintChecks:
 def _cluster_route(answer: Answer) -> Route | None:
     """The route of whatever traffic the Service has under a Cluster policy."""
     if not answer.policy.internal_local:
-        return answer.verdict.internal
-    return None if answer.policy.external_local else answer.verdict.external
+        return answer.traffic.internal
+    return None if answer.policy.external_local else answer.traffic.external
 
 
 def _unused(

@@ -5,13 +5,14 @@ lost, the next audit takes every finding for new; an Event's name then keeps it 
 twice, unless the Service or its slices have changed since.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 
-from tasks.routing.audit import audit, headline
+from tasks.routing.audit import audit
 from tasks.routing.inventory import Inventory
 from tasks.routing.model import SERVICE_LABEL
 from tasks.routing.nodes import Nodes
+from tasks.routing.report import Audit, FlaggedService
 from tasks.routing.settings import RoutingSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import Kube, events
@@ -40,8 +41,8 @@ def read_service(kube: Kube, namespace: str, name: str) -> Inventory:
     return Inventory(chain([{**service, "kind": "Service"}], slices, kube.list(NODES)))
 
 
-def last_audit(runtime: Runtime) -> Snapshot[Object] | None:
-    return runtime.snapshots(_COLLECTION).get(_NAME)
+def last_audit(runtime: Runtime) -> Snapshot[Audit] | None:
+    return runtime.snapshots(_COLLECTION, Audit).get(_NAME)
 
 
 def run_audit(runtime: Runtime, request: Request) -> Outcome:
@@ -52,21 +53,17 @@ def run_audit(runtime: Runtime, request: Request) -> Outcome:
     nodes = Nodes(inventory.nodes.values(), settings.proxy_minor)
     report = audit(inventory, inventory.in_namespace(None), nodes, settings.overload_factor)
     last = last_audit(runtime)
-    known = {(entry["uid"], f["code"]) for entry, f in _heard(last.data)} if last else set()
+    known = {(entry.uid, f["code"]) for entry, f in last.data.unsilenced()} if last else set()
     # Events go first: after a crash in between they are tried again, under the same names.
-    for entry, finding in _heard(report):
-        if (entry["uid"], finding["code"]) not in known:
+    for entry, finding in report.unsilenced():
+        if (entry.uid, finding["code"]) not in known:
             _announce(runtime.kube, inventory, entry, finding)
-    runtime.snapshots(_COLLECTION).put(_NAME, report)
-    return done(headline(report))
+    runtime.snapshots(_COLLECTION, Audit).put(_NAME, report)
+    return done(report.headline)
 
 
-def _heard(report: Object) -> Iterator[tuple[Object, Object]]:
-    return ((e, f) for e in report["services"] for f in e["findings"] if not f["silenced"])
-
-
-def _announce(kube: Kube, inventory: Inventory, entry: Object, finding: Object) -> None:
-    service = inventory.services[entry["namespace"], entry["service"]]
+def _announce(kube: Kube, inventory: Inventory, entry: FlaggedService, finding: Object) -> None:
+    service = inventory.services[entry.namespace, entry.service]
     metadata = {"namespace": service.namespace, "name": service.name, "uid": service.uid}
     versions = [service.version, *(each.version for each in inventory.slices_of(service))]
     events.emit(
@@ -75,5 +72,5 @@ def _announce(kube: Kube, inventory: Inventory, entry: Object, finding: Object) 
         finding["code"].title().replace("-", ""),
         finding["message"],
         warning=finding["severity"] != "info",
-        occasion=",".join(versions),  # a fault that returns is news again
+        occasion=",".join(versions),  # so that a fault that returns gets a new Event
     )

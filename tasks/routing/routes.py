@@ -1,4 +1,4 @@
-"""From a Service's slices to a verdict for every group of nodes."""
+"""From a Service's slices to the routes of each group of nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tasks.routing.model import Endpoint, Node, Policy, Port, Service, Slice, join_address
 from tasks.routing.nodes import Group, Nodes
 from tasks.routing.profiles import Profile
-from tasks.routing.rules import Pool, Route, Rule, Verdict, surviving_copy
+from tasks.routing.rules import Pool, Route, Rule, Traffic, surviving_copy
 
 _MOST_SLICES_PERMUTED = 4
 
@@ -16,7 +16,7 @@ _MOST_SLICES_PERMUTED = 4
 class Answer(NamedTuple):
     group: Group
     policy: Policy
-    verdict: Verdict
+    traffic: Traffic
 
 
 class PortRoutes:
@@ -45,10 +45,10 @@ class PortRoutes:
             policy = policies[profile]
             if self.duplicates:
                 pools = self.pools(node, profile)
-                verdict = _combined([pool.verdict(policy, node, profile) for pool in pools])
+                traffic = _combined([pool.traffic(policy, node, profile) for pool in pools])
             else:
-                verdict = self.pool.verdict(policy, node, profile)
-            answers.append(Answer(group, policy, verdict))
+                traffic = self.pool.traffic(policy, node, profile)
+            answers.append(Answer(group, policy, traffic))
         return answers
 
     def pools(self, node: Node, profile: Profile) -> list[Pool]:
@@ -119,13 +119,15 @@ def _slice_orders(duplicates: Iterable[list[Endpoint]]) -> list[dict[str, int]]:
     return [{name: rank for rank, name in enumerate(order)} for order in orders]
 
 
-def _combined(verdicts: list[Verdict]) -> Verdict:
-    if len(verdicts) == 1:
-        return verdicts[0]
-    internal, external, from_node = ([r for r in each if r] for each in zip(*verdicts, strict=True))
+def _combined(candidates: list[Traffic]) -> Traffic:
+    if len(candidates) == 1:
+        return candidates[0]
+    internal, external, from_node = (
+        [r for r in each if r] for each in zip(*candidates, strict=True)
+    )
     if not external:
-        return Verdict(_agreed(internal), None, None)
-    return Verdict(_agreed(internal), _agreed(external), _agreed(from_node))
+        return Traffic(_agreed(internal), None, None)
+    return Traffic(_agreed(internal), _agreed(external), _agreed(from_node))
 
 
 def _agreed(routes: list[Route]) -> Route:

@@ -46,7 +46,7 @@ class Route(NamedTuple):
     unused: tuple[Unused, ...] = ()
 
 
-class Verdict(NamedTuple):
+class Traffic(NamedTuple):
     """Where one node sends a port's traffic. The external routes are None if it is not exposed."""
 
     internal: Route
@@ -79,13 +79,13 @@ class Pool:
         self._all_have_zone_hints = all(e.for_zones for e in self.ready)
         self._all_have_node_hints = all(e.for_nodes for e in self.ready)
 
-    def verdict(self, policy: Policy, node: Node, profile: Profile) -> Verdict:
+    def traffic(self, policy: Policy, node: Node, profile: Profile) -> Traffic:
         cluster = self.cluster_route(policy, node, profile)
         local = self.local_route(node, profile) if policy.uses_local else cluster
         internal = local if policy.internal_local else cluster
         if not policy.exposed:
-            return Verdict(internal, None, None)
-        return Verdict(internal, local if policy.external_local else cluster, cluster)
+            return Traffic(internal, None, None)
+        return Traffic(internal, local if policy.external_local else cluster, cluster)
 
     def cluster_route(self, policy: Policy, node: Node, profile: Profile) -> Route:
         if not self.ready:

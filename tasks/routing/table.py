@@ -15,8 +15,8 @@ def rows(inventory: Inventory, services: Iterable[Service], nodes: Nodes) -> Ite
     for service in services:
         for routes in routes_of(service, inventory.slices_of(service), nodes):
             by_node: dict[str, Object] = {}
-            for group, _, verdict in routes.answers:
-                paths = {kind: each and describe(each) for kind, each in verdict._asdict().items()}
+            for group, _, traffic in routes.answers:
+                paths = {kind: each and describe(each) for kind, each in traffic._asdict().items()}
                 by_node.update((node.name, paths) for node in group.members())
             for name in nodes.by_name:
                 yield {

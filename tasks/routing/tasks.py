@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from tasks.routing.audit import headline
-from tasks.routing.findings import SEVERITIES
 from tasks.routing.reconciler import last_audit, run_audit
+from tasks.routing.report import SEVERITIES
 from tasks.routing.settings import RoutingSettings
 from tasks.runtime.clock import format_duration
 from tasks.runtime.context import Runtime
@@ -31,14 +30,14 @@ _PERMISSIONS = (
 def _summary(runtime: Runtime) -> str:
     if not (last := last_audit(runtime)):
         return "no audit yet"
-    if not last.data["checked"]["nodes"]:
+    if not last.data.checked["nodes"]:
         return "idle: the cluster has no Nodes"
-    return f"{headline(last.data)}; audited {format_duration(last.age)} ago"
+    return f"{last.data.headline}; audited {format_duration(last.age)} ago"
 
 
 def _findings(runtime: Runtime) -> Iterator[Sample]:
     if last := last_audit(runtime):
-        yield from (((name,), last.data["counts"][name]) for name in SEVERITIES)
+        yield from (((name,), last.data.counts[name]) for name in SEVERITIES)
 
 
 FINDINGS = Gauge(

@@ -1,5 +1,7 @@
 """Builders of Nodes, Services and EndpointSlices, and of what routing makes of them."""
 
+from dataclasses import asdict
+
 from tasks.routing.audit import audit
 from tasks.routing.inventory import Inventory
 from tasks.routing.model import SERVICE_LABEL, ZONE_LABEL
@@ -87,4 +89,4 @@ def table_of(objects, minor=None):
 def audit_of(objects, minor=None):
     inventory = Inventory(objects)
     nodes = Nodes(inventory.nodes.values(), minor)
-    return audit(inventory, inventory.in_namespace(None), nodes, overload=2.0)
+    return asdict(audit(inventory, inventory.in_namespace(None), nodes, overload=2.0))

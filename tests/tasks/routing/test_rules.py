@@ -127,12 +127,12 @@ def test_a_group_answers_as_each_of_its_nodes_would_alone(seed, extra):
         slices = inventory.slices_of(each)
         for index, routes in enumerate(routes_of(each, slices, together)):
             groups = [answer.group for answer in routes.answers]
-            members = [(m, a.verdict) for a in routes.answers for m in a.group.members()]
+            members = [(m, a.traffic) for a in routes.answers for m in a.group.members()]
             assert sorted(member for member, _ in members) == sorted(inventory.nodes.values())
             assert all(group.size == len(list(group.members())) for group in groups)
             assert sum(group.share for group in groups) == pytest.approx(1)
-            for member, verdict in members:
-                assert routes_of(each, slices, Nodes([member]))[index].answers[0].verdict == verdict
+            for member, traffic in members:
+                assert routes_of(each, slices, Nodes([member]))[index].answers[0].traffic == traffic
 
 
 def test_more_nodes_mean_no_more_questions():

@@ -6,28 +6,24 @@ from typing import Any
 
 import click
 
-from tasks.routing import reconciler
+from tasks.routing import lookup, reconciler
 from tasks.routing.audit import audit as audit_services
 from tasks.routing.dump import read_dump
 from tasks.routing.explain import explain as explain_service
-from tasks.routing.findings import SEVERITIES, reaches
 from tasks.routing.inventory import Inventory
 from tasks.routing.model import Service
 from tasks.routing.nodes import Nodes
 from tasks.routing.profiles import parse_version
+from tasks.routing.report import SEVERITIES, Audit
 from tasks.routing.settings import RoutingSettings
 from tasks.routing.table import rows
-from tasks.routing.wording import listed
 from tasks.runtime.clock import format_duration, format_time
-from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.objects import Object
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.errors import Refused
+from tasks.runtime.store.snapshots import Snapshot
 from workers.cli import render
 from workers.cli.options import F, cluster_options, namespace_option, output_option, scope_options
 from workers.cli.routing import output
 from workers.cli.shell import Shell, pass_shell
-
-_MOST_CHOICES = 10
 
 
 def _minor(_ctx: click.Context, _param: click.Parameter, version: str | None) -> int | None:
@@ -91,19 +87,19 @@ def explain(
       kubetend routing explain web -n shop
       kubetend routing explain shop/web --node node-1 -f dump.json
     """
-    namespace, name = _parse_reference(service, shell.flags.get("namespace"))
+    namespace, name = lookup.parse_reference(service, shell.flags.get("namespace"))
     if files:
         inventory = _read_files(files)
     else:
         namespace = namespace or shell.namespace
         inventory = reconciler.read_service(shell.runtime.kube, namespace, name)
-    found = _find(inventory, namespace, name)
+    found = lookup.service(inventory, namespace, name)
     nodes = _nodes(shell, inventory, minor, node)
     # Findings are about all nodes, whichever one is being explained.
     report = _audit(shell, inventory, [found], _nodes(shell, inventory, minor))
     answer = {
         **explain_service(found, inventory.slices_of(found), nodes),
-        "findings": [finding for entry in report["services"] for finding in entry["findings"]],
+        "findings": [finding for entry in report.services for finding in entry.findings],
         "notes": nodes.version_notes(),
     }
     shell.show(answer, lambda: output.explanation(answer, len(inventory.nodes)))
@@ -155,24 +151,25 @@ def audit(
     if last:
         if files or minor is not None or shell.flags.get("namespace"):
             raise click.UsageError("--last shows a stored report: omit -f, -n and --proxy-version.")
-        report = _stored_report(shell)
+        stored = _last_audit(shell)
+        report, when = stored.data, {"at": format_time(stored.at)}
     else:
         inventory, services = _read(shell, files)
-        report = _audit(shell, inventory, services, _nodes(shell, inventory, minor))
+        report, when = _audit(shell, inventory, services, _nodes(shell, inventory, minor)), {}
     spelled_out = show_all or fail_on == "info"
-    shell.show(report, lambda: output.report(report, show_all=spelled_out))
-    if any(report["counts"][each] and reaches(each, fail_on) for each in SEVERITIES):
+    shell.show({**vars(report), **when}, lambda: output.report(report, show_all=spelled_out))
+    if report.reaches(fail_on):
         click.get_current_context().exit(1)
 
 
-def _stored_report(shell: Shell) -> Object:
+def _last_audit(shell: Shell) -> Snapshot[Audit]:
     if not (stored := reconciler.last_audit(shell.runtime)):
         raise Refused("The fleet has stored no audit yet. Leave out --last to run one here.")
     render.note(f"The fleet ran this audit {format_duration(stored.age)} ago.")
-    return {**stored.data, "at": format_time(stored.at)}
+    return stored
 
 
-def _audit(shell: Shell, inventory: Inventory, services: list[Service], nodes: Nodes) -> Object:
+def _audit(shell: Shell, inventory: Inventory, services: list[Service], nodes: Nodes) -> Audit:
     overload = shell.settings.section(RoutingSettings).overload_factor
     return audit_services(inventory, services, nodes, overload)
 
@@ -191,10 +188,7 @@ def _read(shell: Shell, files: Sequence[str]) -> tuple[Inventory, list[Service]]
     if files:
         inventory = _read_files(files)
         namespace = None if everywhere else shell.flags.get("namespace")
-        if namespace and not inventory.in_namespace(namespace):
-            advice = _suggest(namespace, {known for known, _ in inventory.services})
-            raise BadInput(f"The dump has no Service in namespace {namespace!r}. {advice}")
-        return inventory, inventory.in_namespace(namespace)
+        return inventory, lookup.services_of_dump(inventory, namespace)
     scopes = shell.settings.scopes if everywhere else [shell.namespace]
     inventory = reconciler.read_cluster(shell.runtime.kube, scopes)
     if not everywhere and not (shell.flags.get("namespace") and inventory.services):
@@ -204,40 +198,6 @@ def _read(shell: Shell, files: Sequence[str]) -> tuple[Inventory, list[Service]]
 
 
 def _nodes(shell: Shell, inventory: Inventory, minor: int | None, only: str | None = None) -> Nodes:
-    if not inventory.nodes:
-        raise Refused("The cluster has no Nodes, so nothing routes traffic. Check the context.")
-    if only is not None and only not in inventory.nodes:
-        raise BadInput(f"There is no node {only!r}. {_suggest(only, set(inventory.nodes))}")
     if minor is None:
         minor = shell.settings.section(RoutingSettings).proxy_minor
-    return Nodes([inventory.nodes[only]] if only else inventory.nodes.values(), minor)
-
-
-def _parse_reference(text: str, flag: str | None) -> tuple[str | None, str]:
-    prefix, _, name = text.rpartition("/")
-    namespace = "" if prefix in ("svc", "service", "services") else prefix
-    if not namespace:
-        name, namespace, *_ = [*name.split("."), ""]
-    if namespace and flag and namespace != flag:
-        raise BadInput(f"{text!r} is in namespace {namespace}, but -n says {flag}. Give only one.")
-    return namespace or flag, name
-
-
-def _find(inventory: Inventory, namespace: str | None, name: str) -> Service:
-    candidates = inventory.in_namespace(namespace)
-    found = [service for service in candidates if service.name == name]
-    if len(found) > 1:
-        where = listed(service.namespace for service in found)
-        raise BadInput(f"There is a Service {name!r} in {where}. Choose one with -n.")
-    if not found:
-        where = f"namespace {namespace}" if namespace else "the dump"
-        advice = _suggest(name, {each.name for each in candidates}) if candidates else "Check -n."
-        raise BadInput(f"There is no Service {name!r} in {where}. {advice}")
-    return found[0]
-
-
-def _suggest(word: str, known: set[str]) -> str:
-    advice = did_you_mean(word, known)
-    if advice.startswith("Choose") and len(known) > _MOST_CHOICES:
-        return f"Choose from {listed(sorted(known), _MOST_CHOICES)}."
-    return advice
+    return lookup.nodes(inventory, minor, only)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import click
 import orjson
 
-from tasks.routing.audit import headline
+from tasks.routing.report import Audit
 from tasks.routing.wording import listed
 from tasks.runtime.batches import batches
 from tasks.runtime.objects import Object
@@ -105,10 +105,10 @@ def _place(endpoint: Object) -> str:
     return place and f" ({place})"
 
 
-def report(audited: Object, *, show_all: bool) -> None:
+def report(audited: Audit, *, show_all: bool) -> None:
     """Info and silenced findings get a line per code, so that they cannot bury the others."""
-    sections = [("Cluster", audited["cluster"])]
-    sections += [(f"{e['namespace']}/{e['service']}", e["findings"]) for e in audited["services"]]
+    sections = [("Cluster", audited.cluster)]
+    sections += [(f"{e.namespace}/{e.service}", e.findings) for e in audited.services]
     folded = defaultdict(list)
     for title, findings in sections:
         shown = []
@@ -126,9 +126,9 @@ def report(audited: Object, *, show_all: bool) -> None:
         for label, titles in sorted(folded.items()):
             _paragraph(f"{label}: {listed(titles)}", 2, hanging=2)
         render.line()
-    for note in audited["notes"]:
+    for note in audited.notes:
         _paragraph(note)
-    render.line(f"{headline(audited)}.")
+    render.line(f"{audited.headline}.")
 
 
 def _findings(findings: Sequence[Object]) -> None:
