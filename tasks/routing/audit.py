@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from tasks.routing import delivery
-from tasks.routing.findings import ALL, Code, is_silenced, silenced_codes
+from tasks.routing import codes, delivery
+from tasks.routing.codes import ALL, is_silenced, silenced_codes
 from tasks.routing.hints import HintChecks, request_of
 from tasks.routing.inventory import Inventory
 from tasks.routing.model import SILENCE, ZONE_LABEL, Port, Service, Slice
@@ -12,10 +12,11 @@ from tasks.routing.nodes import Nodes
 from tasks.routing.report import SEVERITIES, Audit, FlaggedService
 from tasks.routing.routes import routes_of
 from tasks.routing.wording import listed
+from tasks.runtime.findings import Code
 from tasks.runtime.objects import Object
 from tasks.runtime.text import did_you_mean, plural, shorten
 
-_KNOWN = {ALL, *(code.value for code in Code)}
+_KNOWN = {ALL, *codes.CODES}
 
 
 def audit(
@@ -57,7 +58,7 @@ def _findings(
     if service.silence and (unknown := sorted(silenced_codes(service.silence) - _KNOWN)):
         word = shorten(unknown[0], 60)
         message = f"{SILENCE} names {word!r}, which is no code. {did_you_mean(word, _KNOWN)}"
-        found[Code.UNKNOWN_SILENCE][message] = list(service.ports)
+        found[codes.UNKNOWN_SILENCE][message] = list(service.ports)
     findings = [
         _finding(
             code,
@@ -81,7 +82,7 @@ def _zoneless_nodes(services: Sequence[Service], nodes: Nodes) -> Iterator[Objec
     zoneless = [node for node in nodes.by_name.values() if not node.zone]
     if not zoneless or (len(zoneless) == len(nodes.by_name) and not any(map(request_of, services))):
         return
-    code = Code.NODE_WITHOUT_ZONE
+    code = codes.NODE_WITHOUT_ZONE
     heard = [node for node in zoneless if not is_silenced(code, node.silence)]
     names = [node.name for node in heard or zoneless]
     message = (
@@ -94,7 +95,7 @@ def _zoneless_nodes(services: Sequence[Service], nodes: Nodes) -> Iterator[Objec
 
 def _finding(code: Code, message: str, *, silenced: bool, **subjects: list[str]) -> Object:
     return {
-        "code": code.value,
+        "code": code.name,
         "severity": code.severity,
         "message": message,
         **subjects,

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from tasks.routing.findings import Code, Problem
+from tasks.routing import codes
+from tasks.routing.codes import Problem
 from tasks.routing.routes import Answer, PortRoutes, why_skipped
 from tasks.routing.rules import Rule
 from tasks.routing.wording import listed, some
@@ -23,7 +24,7 @@ def problems(routes: PortRoutes) -> Iterator[Problem]:
         yield _rejected(routes, rejecting)
     if dropping := [a for a in answers if a.traffic.internal.action == "drop"]:
         yield Problem(
-            Code.INTERNAL_LOCAL_DROP,
+            codes.INTERNAL_LOCAL_DROP,
             f"Traffic to the cluster IP is dropped on {on_nodes(dropping)}: "
             "internalTrafficPolicy is Local, and no usable endpoint is there. "
             "Run a pod on every node, or set the policy to Cluster.",
@@ -32,14 +33,14 @@ def problems(routes: PortRoutes) -> Iterator[Problem]:
         yield _dropped_externally(routes, dropping)
     if routes.pool.draining and (draining := _decided_by(answers, _FALLBACKS)):
         yield Problem(
-            Code.TERMINATING_FALLBACK,
+            codes.TERMINATING_FALLBACK,
             f"Only terminating endpoints take the traffic on {on_nodes(draining)}, and it is "
             "lost once they stop. Check why no replacement is ready.",
         )
     if routes.duplicates and (unsure := _decided_by(answers, (Rule.SLICE_ORDER,))):
         disputed = [copy for copies in routes.duplicates.values() for copy in copies]
         yield Problem(
-            Code.AMBIGUOUS_DUPLICATE,
+            codes.AMBIGUOUS_DUPLICATE,
             f"The slices {listed(c.slice for c in disputed)} disagree about "
             f"{listed(c.address for c in disputed)}, so chance decides the route on "
             f"{on_nodes(unsure)}. If this lasts, remove the stale copy.",
@@ -60,12 +61,12 @@ def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
             advice = "An unready duplicate hides a ready one: remove it."
         elif routes.pool.draining:
             advice = "kube-proxy before 1.26 does not fall back on terminating ones."
-        return Problem(Code.NO_READY_ENDPOINTS, f"{refused}: of {count}, none is ready. {advice}")
+        return Problem(codes.NO_READY_ENDPOINTS, f"{refused}: of {count}, none is ready. {advice}")
     if filled := [each for each in routes.slices if each.endpoints]:
         # A slice of the port's own family says most about the cause.
         nearest = min(filled, key=lambda each: each.family != routes.port.family)
         return Problem(
-            Code.SLICES_UNUSABLE,
+            codes.SLICES_UNUSABLE,
             f"{refused}: the Service has endpoints, but slice {nearest.name} "
             f"{why_skipped(routes.port, nearest)}. Compare the Service's ports, targetPort and "
             "ipFamilies with what its pods or slices offer.",
@@ -74,20 +75,20 @@ def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
         cause = "Either it is scaled to zero, or its selector matches no running pod."
         if not routes.service.has_selector:
             cause = "It has no selector, and whatever writes its slices has left them empty."
-        return Problem(Code.NO_ENDPOINTS, f"{refused}: the Service has no endpoints. {cause}")
+        return Problem(codes.NO_ENDPOINTS, f"{refused}: the Service has no endpoints. {cause}")
     cause = "With no selector, no controller writes one: create a slice, or add a selector."
     if routes.service.has_selector:
         cause = (
             "The controller writes one even when no pod matches, so it is behind or not "
             "running, or the dump is incomplete."
         )
-    return Problem(Code.NO_SLICES, f"{refused}: the Service has no EndpointSlice. {cause}")
+    return Problem(codes.NO_SLICES, f"{refused}: the Service has no EndpointSlice. {cause}")
 
 
 def _dropped_externally(routes: PortRoutes, dropping: list[Answer]) -> Problem:
     if len(dropping) == len(routes.answers):
         return Problem(
-            Code.EXTERNAL_BLACK_HOLE,
+            codes.EXTERNAL_BLACK_HOLE,
             "External traffic is dropped on every node: externalTrafficPolicy is Local, and no "
             "usable endpoint is on any of them. Check the endpoints' nodeName, or set the policy "
             "to Cluster.",
@@ -98,11 +99,11 @@ def _dropped_externally(routes: PortRoutes, dropping: list[Answer]) -> Problem:
     )
     if routes.service.type == "LoadBalancer" and not routes.port.external_ips:
         return Problem(
-            Code.EXTERNAL_LOCAL_BALANCED,
+            codes.EXTERNAL_LOCAL_BALANCED,
             f"{dropped} The load balancer's health check should keep clients away.",
         )
     return Problem(
-        Code.EXTERNAL_LOCAL_DROP,
+        codes.EXTERNAL_LOCAL_DROP,
         f"{dropped} No health check steers clients away: send them only to nodes with a pod, or "
         "set the policy to Cluster.",
     )

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from tasks.routing import codes
+from tasks.routing.codes import Problem
 from tasks.routing.delivery import on_nodes
-from tasks.routing.findings import Code, Problem
 from tasks.routing.model import AUTO, DISABLED, ZONE_LABEL, Service
 from tasks.routing.nodes import Nodes
 from tasks.routing.routes import Answer, PortRoutes
@@ -48,17 +49,20 @@ class HintChecks:
         if not steered:
             if request:
                 yield Problem(
-                    Code.HINTS_IGNORED,
+                    codes.HINTS_IGNORED,
                     f"{request} has no effect, because a Local traffic policy ignores hints. "
                     "Remove one of the two.",
                 )
         elif not hinted:
             yield Problem(
-                Code.HINTS_MISSING,
+                codes.HINTS_MISSING,
                 f"{request} asks for hints, but no endpoint has one: {self._why_missing(routes)}",
             )
         else:
-            for code, causes in ((Code.HINTS_IGNORED, _FAULTS), (Code.HINTS_FALLBACK, _FALLBACKS)):
+            for code, causes in (
+                (codes.HINTS_IGNORED, _FAULTS),
+                (codes.HINTS_FALLBACK, _FALLBACKS),
+            ):
                 if sentences := list(_unused(routes, steered, causes)):
                     yield Problem(code, " ".join(sentences))
             yield from self._overloaded(routes, steered)
@@ -147,7 +151,7 @@ class HintChecks:
         ]
         if sentences:
             advice = "Spread the pods like the nodes, with a topology spread constraint."
-            yield Problem(Code.ZONE_OVERLOAD, " ".join([*sentences, advice]))
+            yield Problem(codes.ZONE_OVERLOAD, " ".join([*sentences, advice]))
 
 
 def _cluster_route(answer: Answer) -> Route | None:

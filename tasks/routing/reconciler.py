@@ -17,7 +17,7 @@ from tasks.routing.settings import RoutingSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import ENDPOINT_SLICES, NODES, SERVICES, Object
-from tasks.runtime.outcome import Outcome, done, refused
+from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.store.snapshots import Snapshot
 from tasks.runtime.system import EVERYTHING, Request
 
@@ -47,7 +47,7 @@ def last_audit(runtime: Runtime) -> Snapshot[Audit] | None:
 
 def run_audit(runtime: Runtime, request: Request) -> Outcome:
     if request.key != EVERYTHING:
-        return refused(f"The audit covers every Service, so {request.key!r} is no key. Send none.")
+        return ignored(f"The audit covers every Service, so {request.key!r} is no key. Send none.")
     settings = runtime.settings.section(RoutingSettings)
     inventory = read_cluster(runtime.kube, runtime.settings.scopes)
     nodes = Nodes(inventory.nodes.values(), settings.proxy_minor)
@@ -59,7 +59,7 @@ def run_audit(runtime: Runtime, request: Request) -> Outcome:
         if (entry.uid, finding["code"]) not in known:
             _announce(runtime.kube, inventory, entry, finding)
     runtime.snapshots(_COLLECTION, Audit).put(_NAME, report)
-    return done(report.headline)
+    return done(report.headline).with_findings(report.fleet_findings())
 
 
 def _announce(kube: Kube, inventory: Inventory, entry: FlaggedService, finding: Object) -> None:

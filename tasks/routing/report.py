@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tasks.routing.codes import ACTIONS, CODES, NO_NODES
 from tasks.runtime import findings
+from tasks.runtime.findings import Finding
 from tasks.runtime.objects import Object
 from tasks.runtime.text import plural
 
 # Routing has nothing critical, so its counts and its metric have no such entry.
 SEVERITIES = findings.SEVERITIES[1:]
+_NODES = "cluster/nodes"
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,18 @@ class Audit:
 
     def unsilenced(self) -> Iterator[tuple[FlaggedService, Object]]:
         return ((each, f) for each in self.services for f in each.findings if not f["silenced"])
+
+    def fleet_findings(self) -> Iterator[Finding]:
+        """For `kubetend findings`."""
+        if not self.checked["nodes"]:
+            cause = "The cluster has no Nodes, so no Service was checked."
+            yield NO_NODES.about(_NODES, cause, ACTIONS[NO_NODES])
+        yield from (_finding(_NODES, each) for each in self.cluster if not each["silenced"])
+        for flagged, each in self.unsilenced():
+            name = f"{flagged.namespace}/{flagged.service}"
+            yield _finding(f"service/{name}", each, f" See `kubetend routing explain {name}`.")
+
+
+def _finding(subject: str, entry: Object, hint: str = "") -> Finding:
+    code = CODES[entry["code"]]
+    return code.about(subject, entry["message"], ACTIONS[code] + hint)

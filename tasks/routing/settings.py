@@ -1,5 +1,7 @@
 """The `routing` section of the settings."""
 
+from typing import Any, ClassVar
+
 from pydantic import Field, field_validator
 
 from tasks.routing.profiles import parse_version
@@ -8,6 +10,7 @@ from tasks.runtime.settings import Interval, Section
 
 class RoutingSettings(Section):
     key = "routing"
+    shared: ClassVar[Any] = {"interval"}
 
     interval: Interval = Field(300, description="How often the fleet audits the Services.")
     proxy_version: str | None = Field(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tasks.routing.codes import CODES
 from tasks.routing.reconciler import last_audit, run_audit
 from tasks.routing.report import SEVERITIES
 from tasks.routing.settings import RoutingSettings
@@ -55,4 +56,5 @@ SYSTEM = System(
     summary=_summary,
     periodic=(Periodic(AUDIT, lambda settings: settings.section(RoutingSettings).interval),),
     metrics=(FINDINGS,),
+    findings=tuple(CODES.values()),
 )

@@ -58,7 +58,7 @@ def test_a_fight_is_one_finding_from_start_to_end(make_rig, cluster):
         rig.see(cluster.overwrite(route, parents=[]))
         seen |= {(f.code, f.since) for f in stored_findings(rig.fleet, SYSTEM)}
     assert [code for code, _ in seen] == ["contested"]
-    cluster.overwrite(route, parents=ours)
+    rig.see(cluster.overwrite(route, parents=ours))
     rig.runtime.ledger.wake([RECONCILE])
     rig.runtime.ledger.sweep([RECONCILE])
     rig.drain()

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tasks.routing.findings import Code
+from tasks.routing.codes import CODES
 from tasks.routing.model import SILENCE, TOPOLOGY_MODE
 from tests.tasks.routing.objects import (
     audit_of,
@@ -166,4 +166,4 @@ def test_nodes_without_a_zone_are_reported_once_where_zones_matter():
 def test_the_manual_lists_every_code_with_its_severity():
     page = (Path(__file__).parents[3] / "docs" / "routing.md").read_text()
     documented = re.findall(r"^\| `([a-z-]+)` \| (error|warning|info) \|", page, re.M)
-    assert documented == [(code.value, code.severity) for code in Code]
+    assert documented == [(code.name, code.severity) for code in CODES.values()]

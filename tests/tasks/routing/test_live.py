@@ -8,6 +8,7 @@ from tasks.routing.model import SERVICE_LABEL, SILENCE, TOPOLOGY_MODE
 from tasks.routing.tasks import AUDIT, FINDINGS, SYSTEM
 from tasks.runtime.objects import ENDPOINT_SLICES, EVENTS, NODES, PODS, SERVICES, Resource
 from tasks.runtime.system import EVERYTHING
+from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.routing.objects import endpoint, endpoint_slice, node, service
 from workers.sandbox.kubelet import READY
@@ -132,11 +133,29 @@ def test_a_new_finding_becomes_one_event(fleet, kube, namespace, break_service):
     assert reasons(kube, namespace) == [event, event]
 
 
+def test_a_dead_service_is_an_error_until_it_heals_or_goes(fleet, kube, namespace, break_service):
+    def after_audit():
+        fleet.run(AUDIT, EVERYTHING)
+        return [f for f in stored_findings(fleet, SYSTEM) if f.namespace == namespace]
+
+    (finding,) = after_audit()
+    assert (finding.code, finding.severity) == ("no-ready-endpoints", "error")
+    assert f"kubetend routing explain {namespace}/web" in finding.action
+    assert after_audit() == [finding], "it keeps its age"
+    break_service("ready")
+    assert not after_audit()
+    break_service("unready")
+    assert after_audit()
+    kube.delete(SERVICES, kube.get(SERVICES, namespace, "web"))
+    assert not after_audit()
+
+
 def test_a_silenced_finding_becomes_none(fleet, kube, namespace, break_service):
     silence = {"metadata": {"annotations": {SILENCE: "no-ready-endpoints"}}}
     kube.patch(SERVICES, kube.get(SERVICES, namespace, "web"), silence)
     assert "1 silenced" in fleet.run(AUDIT, EVERYTHING).message
     assert reasons(kube, namespace) == []
+    assert not [f for f in stored_findings(fleet, SYSTEM) if f.namespace == namespace]
 
 
 def test_the_last_result_is_stored(fleet, break_service):
@@ -151,7 +170,7 @@ def test_the_last_result_is_stored(fleet, break_service):
 
 
 def test_the_audit_takes_no_key(fleet):
-    assert fleet.run(AUDIT, "shop/web").verdict == "refused"
+    assert fleet.run(AUDIT, "shop/web").reason == "ignored"
 
 
 def test_beat_runs_the_audit_again(make_fleet, nodes, kube, namespace, break_service):

@@ -164,6 +164,8 @@ def audit(
 
 def _last_audit(shell: Shell) -> Snapshot[Audit]:
     if not (stored := reconciler.last_audit(shell.runtime)):
+        if "routing" not in shell.fleet.runtime.settings.systems:
+            shell.fleet.require("routing", advice="leave out --last")
         raise Refused("The fleet has stored no audit yet. Leave out --last to run one here.")
     render.note(f"The fleet ran this audit {format_duration(stored.age)} ago.")
     return stored
