@@ -36,7 +36,8 @@ def watches(job: Job, runtime: Runtime) -> Iterator[Watch]:
 def on_objects(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
     latest = {address_of(change.object): change for change in changes}
     present = {where: c.object for where, c in latest.items() if c.type != "DELETED"}
-    # Copies first, then the snapshot. A publish goes the other way, so one of us sees both.
+    # Write the copies, then read the snapshot. A publish writes the snapshot, then reads the
+    # copies, so when the two race at least one sees the other's change.
     copies = Copies(runtime.store)
     copies.put(present)
     copies.drop(latest.keys() - present.keys())

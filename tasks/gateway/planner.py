@@ -66,7 +66,7 @@ class Planner:
         return {**verdict, "addresses": rules.service_addresses(service, fallback)}
 
     def _foreign(self, kind: Kind, live: Object) -> str:
-        """Why the object is not this controller's, if it is not. These statuses name no writer."""
+        """Why the object is another controller's, if it is. Only its GatewayClass can tell."""
         if kind is CLASSES:
             gateway_class: Object | None = live
         elif gateway := self._gateway_of(kind, live):

@@ -105,7 +105,7 @@ class _Pass:
                 with suppress(Conflict, NotFound, NotServed):
                     return self._write(first.copy, first.intent, decision)
                 first = None
-        self._snapshot.save_notes()  # no note waits for a read, and none is read outdated
+        self._snapshot.save_notes()  # before the slow GET, and before notes are read again
         intent = first.intent if first else self._snapshot.intents([self._where])[self._where]
         if not (intent.verdict or (intent.complete_at and self._target.kind.entries)):
             return done("nothing is published for it")

@@ -1,4 +1,4 @@
-"""The little of Nodes, Services and EndpointSlices that routing depends on."""
+"""The fields of Nodes, Services and EndpointSlices that routing depends on."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

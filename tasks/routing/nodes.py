@@ -37,7 +37,7 @@ class _Cohort:
         self._size, self._share = len(nodes), sum(self._zone_shares.values())
 
     def split(self, apart: list[Node], zones: Collection[str]) -> Iterator[Group]:
-        """A group for each node that stands apart, for each of the zones, and for the rest."""
+        """One group for each node named in `apart`, one for each zone, and one for the rest."""
         names = {node.name for node in apart}
         sizes = {zone: len(self._zones[zone]) for zone in sorted(zones) if zone in self._zones}
         shares = {zone: self._zone_shares[zone] for zone in sizes}

@@ -111,7 +111,7 @@ def _without_repeats(endpoints: list[Endpoint]) -> tuple[list[Endpoint], dict[st
 
 
 def _slice_orders(duplicates: Iterable[list[Endpoint]]) -> list[dict[str, int]]:
-    """kube-proxy meets slices in random order. Beyond a few, each comes first and last once."""
+    """The slice orders to try: all of a few slices, else each slice first and last once."""
     names = sorted({copy.slice for copies in duplicates for copy in copies})
     orders: Iterable[Sequence[str]] = permutations(names)
     if len(names) > _MOST_SLICES_PERMUTED:

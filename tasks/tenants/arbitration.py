@@ -68,7 +68,7 @@ def is_syncers(tenant: Tenant, obj: Object) -> bool:
 
 
 class Lookout:
-    """Lets the passes of one message, which are all one tenant's, share their lists."""
+    """Caches the list of other owners' Ingresses for one message, which is one tenant's."""
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -101,7 +101,7 @@ def reserve(kube: Kube, wanted: Object, copy: Object | None, hosts: set[str]) ->
 
 
 def clear_rivals(kube: Kube, others: Others, ours: Object, *, patient: bool) -> None:
-    """Giving way to the older rival only keeps two from erasing each other over and over."""
+    """Erase rival reservations. Wait for an older one, so that two never take turns erasing."""
     colliding = others.reserved.colliding(rules.reserved_by(ours))
     rivals = {_seniority(rival): rival for _, rival in colliding}
     if patient and rivals and min(rivals) < _seniority(ours):
@@ -111,7 +111,7 @@ def clear_rivals(kube: Kube, others: Others, ours: Object, *, patient: bool) -> 
 
 
 def withdraw(kube: Kube, copy: Object) -> None:
-    """Undo a reservation that will come to nothing."""
+    """Remove the reservation of a copy that has been refused."""
     if rules.is_placeholder(copy):
         with suppress(NotFound):
             kube.delete(INGRESSES, copy, unchanged=True)

@@ -9,7 +9,7 @@ from tasks.tenants.settings import Policy
 Keys = Mapping[str, str]
 
 _REMEMBERED_KEYS = 4096
-# Tools keep their own books in these, so nobody expects them on the host.
+# Tools store their own state in these annotations, so nobody expects them on the host.
 _BOOKKEEPING = ("kubectl.kubernetes.io/", "meta.helm.sh/", "argocd.argoproj.io/")
 
 

@@ -42,7 +42,7 @@ def host_namespace(tenant: str, namespace: str) -> str:
 
 
 def owner_label(installation: str, tenant: str) -> str:
-    """One value for both, so that one selector can ask for everybody else's Ingresses."""
+    """Installation and tenant in one value, so that one selector can exclude this tenant."""
     return _fitted(f"{installation}.{tenant}", digits=20).replace(".-", "--")
 
 

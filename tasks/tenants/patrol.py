@@ -39,7 +39,7 @@ class Patrol:
     def run(self) -> Outcome:
         name, started = self._tenant.name, time.monotonic()
         before = self._state.result(name)
-        # However this patrol ends short of success, even killed, the sightings start over.
+        # Cleared first, so that a failed or killed patrol breaks the run of two sightings.
         if before.sighted:
             self._state.results.put(name, before.model_copy(update={"sighted": []}))
         try:
@@ -104,7 +104,7 @@ class Patrol:
             yield
         except TenantDown:
             raise
-        except KubetendError:  # an answer, if not a good one
+        except KubetendError:  # it answered, so it is not down
             self._state.mark_up(self._tenant.name)
             raise
         else:

@@ -36,8 +36,8 @@ def delete_if_gone(
 ) -> bool:
     """Delete a copy if its original is gone from the pinned cluster, by live reads alone.
 
-    No UID ever returns and no copy is ever given another original, so the conclusion holds
-    through any pause. The pin is checked on both sides of the read that it vouches for.
+    UIDs are never reused and a copy never changes its original, so a stalled worker's answer stays
+    right. The cluster's identity is checked before and after the read.
     """
     pin.verify(cluster)
     if rules.is_copy_of(cluster.ingress(key.namespace, key.name), copy):
@@ -79,7 +79,7 @@ class Sync:
         if copy and is_terminating(copy):
             return wait(30, "the copy is being deleted on the host")
         if copy and not rules.is_copy_of(ingress, copy):
-            # Without a watch's word for it, a deletion is the patrol's, with its cap.
+            # Unless a watch saw the deletion, leave it to the patrol, which has a cap.
             if not self._state.was_deleted(key.tenant, annotations_of(copy).get(names.UID, "")):
                 return self._stale(ingress)
             if not delete_if_gone(self._host, self._cluster, self._pin, key, copy):
@@ -143,7 +143,7 @@ class Sync:
         return done(f"{verb} the copy")
 
     def _is_contested(self, hosts: set[str]) -> bool:
-        """A rival's reservation counts too: its worker may know of tenants that this one lacks."""
+        """Also if someone has reserved the name: that worker may know of newer tenants."""
         tenants = self._directory.tenants().values()
         return (
             arbitration.is_contested(self._tenant, hosts, tenants)

@@ -72,7 +72,7 @@ def after_patrols(runtime: Runtime, outcomes: Mapping[str, Outcome], *, of_all: 
     state = State(runtime)
     roster, results = state.roster(), {}
     for name, outcome in sorted(outcomes.items()):
-        if outcome.verdict == "wait":
+        if outcome.verdict == "wait" and outcome.reason != "throttled":
             require_done(outcome)
         if roster is not None and name not in roster and outcome.verdict != "failed":
             raise BadInput(

@@ -63,7 +63,7 @@ def is_copy_of(ingress: Object | None, copy: Object) -> bool:
 
 
 def owns_namespace(installation: str, key: IngressKey, namespace: Object) -> bool:
-    """One that VirtualCluster's syncer made has no installation label, and is the tenant's too."""
+    """Also true of the tenant's namespaces that VirtualCluster's syncer made, unlabelled."""
     annotations = annotations_of(namespace)
     return (
         annotations.get(names.CLUSTER) == key.tenant
@@ -84,7 +84,7 @@ def new_namespace(tenant: Tenant, original: Object) -> Object:
 
 
 def wanted_copy(tenant: Tenant, ingress: Object, copy: Object | None, cluster_uid: str) -> Object:
-    """The host's identity, status and own keys around the tenant's spec and ordinary keys."""
+    """The tenant's spec and ordinary keys, keeping the copy's identity, status and own keys."""
     if copy is None:
         place = tenant.host_namespace(namespace_of(ingress))
         copy = {"metadata": {"name": name_of(ingress), "namespace": place}, "spec": {}}
