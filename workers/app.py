@@ -5,7 +5,6 @@ import os
 import warnings
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 from celery import signals
@@ -48,7 +47,6 @@ def _on_setup_logging(**_: Any) -> None:
 
 
 def _on_worker_init(sender: Any, **_: Any) -> None:
-    import_module("kubernetes.client.rest")  # once, before the children are forked
     _hide_passwords_in_stats()
     member = Member(sender.hostname, sender.concurrency)
     shared = running_settings.shared_part(settings)

@@ -7,6 +7,7 @@ from pathlib import Path
 from tasks.etcd.settings import Cluster
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
+from tasks.runtime.tls import client_context
 
 
 @dataclass(frozen=True)
@@ -25,26 +26,17 @@ class Access:
 
 
 def _tls_context(cluster: Cluster) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as Go does, trust an intermediate CA
-    if cluster.insecure_skip_tls_verify:
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-    elif cluster.ca_file:
-        _trust(context, cluster.ca_file)
-    else:
-        context.load_default_certs()
+    insecure = cluster.insecure_skip_tls_verify
+    ca = _read(cluster.ca_file) if cluster.ca_file and not insecure else None
+    try:
+        context = client_context(ca, insecure=insecure)
+    except ValueError:
+        raise BadInput(
+            f"{cluster.ca_file} holds no valid PEM certificate. Give etcd's CA."
+        ) from None
     if cluster.cert_file:
         _present(context, cluster.cert_file, cluster.key_file or cluster.cert_file)
     return context
-
-
-def _trust(context: ssl.SSLContext, ca_file: Path) -> None:
-    pem = _read(ca_file).encode("ascii", "replace").decode()  # ssl takes ASCII, even in comments
-    try:
-        context.load_verify_locations(cadata=pem)
-    except (ssl.SSLError, ValueError):
-        raise BadInput(f"{ca_file} holds no valid PEM certificate. Give etcd's CA.") from None
 
 
 def _present(context: ssl.SSLContext, cert_file: Path, key_file: Path) -> None:

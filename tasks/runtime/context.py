@@ -20,7 +20,7 @@ class Runtime:
     def __init__(self, settings: Settings, send: Send | None = None) -> None:
         self.settings = settings
         load = partial(credentials.from_environment, settings.kubeconfig, settings.context)
-        self.kube = Kube(load, settings.kube)
+        self.kube = Kube(load, settings.kube, patient=send is None)  # only commands have no `send`
         self.store = Store(settings)
         self.ledger = Ledger(self.store, settings.worker.lease, send)
         self.findings = StoredFindings(self.store)

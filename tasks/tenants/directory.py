@@ -102,7 +102,7 @@ class Directory:
             limits = self._runtime.settings.kube.model_copy(
                 update={"timeout": self._settings.timeout}
             )
-            cluster = TenantCluster(tenant.name, Kube(load, limits))
+            cluster = TenantCluster(tenant.name, Kube(load, limits, patient=host.transport.patient))
         with self._lock:
             self._connections[tenant.name] = _Connection(cluster, fingerprint, now)
         return cluster

@@ -1,6 +1,7 @@
 """Tenants' kubeconfigs. Only a file that the settings name is trusted."""
 
 import base64
+from dataclasses import replace
 from pathlib import Path
 
 from tasks.runtime.config import documents
@@ -12,7 +13,6 @@ from tasks.tenants.tenant import InAnnotation, InSecret, Source
 
 _USUAL_KEYS = ("kubeconfig", "value", "config")
 _SCHEMES = ("https://", "http://")
-_NO_SERVER = "http://localhost"  # what the Kubernetes package falls back on
 _RUNS_OR_READS = {
     "exec",
     "auth-provider",
@@ -21,6 +21,8 @@ _RUNS_OR_READS = {
     "client-key",
     "certificate-authority",
 }
+# The tenant's own server grants these or not. Without them we would have more rights than it chose.
+_IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
 # Nothing else reaches the loader, whatever a later version of it may learn to do.
 _PASSED_ON = {
     "cluster": (
@@ -31,7 +33,14 @@ _PASSED_ON = {
         "proxy-url",
     ),
     "context": ("cluster", "user"),
-    "user": ("token", "client-certificate-data", "client-key-data", "username", "password"),
+    "user": (
+        "token",
+        "client-certificate-data",
+        "client-key-data",
+        "username",
+        "password",
+        *_IMPERSONATION,
+    ),
 }
 
 
@@ -51,11 +60,13 @@ def load(host: Kube, source: Source, context: str | None) -> Credentials:
     else:
         document = vetted(read(host, source), f"The kubeconfig {source}")
         loaded = credentials.from_document(document, context, source=str(source))
-    server, proxy = loaded.configuration.host, loaded.configuration.proxy
-    if server == _NO_SERVER or not server.startswith(_SCHEMES):
+        if loaded.proxy_url and not loaded.proxy_url.startswith(_SCHEMES):
+            raise Refused(
+                f"The kubeconfig {source} has a `proxy-url` that is not HTTP. Correct it."
+            )
+        loaded = replace(loaded, compress=False)  # a small reply could unpack to any size
+    if not loaded.server.startswith(_SCHEMES):
         raise Refused(f"The kubeconfig {source} has no server URL. Give one with https://.")
-    if proxy and not isinstance(source, Path) and not str(proxy).startswith(_SCHEMES):
-        raise Refused(f"The kubeconfig {source} has a `proxy-url` that is not HTTP. Correct it.")
     return loaded
 
 

@@ -44,7 +44,9 @@ class Proxy:
                     self.upstream.request(self.command, self.path, body, dict(self.headers))
                     reply = self.upstream.getresponse()
                 if fault in (None, "mute"):
-                    self.answer(reply.status, {"Transfer-Encoding": "chunked"})
+                    kept = {k: v for k, v in reply.getheaders() if k.startswith("Content-")}
+                    kept.pop("Content-Length", None)
+                    self.answer(reply.status, {**kept, "Transfer-Encoding": "chunked"})
                 if fault is None:
                     while chunk := reply.read1(1 << 16):
                         self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))

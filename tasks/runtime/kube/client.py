@@ -23,8 +23,10 @@ _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=met
 
 
 class Kube:
-    def __init__(self, load: Callable[[], Credentials], settings: KubeSettings) -> None:
-        self.transport = Transport(load, settings)
+    def __init__(
+        self, load: Callable[[], Credentials], settings: KubeSettings, *, patient: bool = False
+    ) -> None:
+        self.transport = Transport(load, settings, patient=patient)
         # An idle watch may get no bookmark. The server ends it first, so silence means a fault.
         self._watch_seconds = math.ceil(settings.watch_silence * 0.8)
         self._discovered: dict[Resource, tuple[Resource, float]] = {}

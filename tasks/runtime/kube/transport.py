@@ -1,10 +1,11 @@
 """HTTP to one API server: credentials, timeouts, a rate limit, and statuses as exceptions."""
 
+import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,13 +14,22 @@ import urllib3
 
 from tasks.runtime import errors
 from tasks.runtime.kube.credentials import Credentials
+from tasks.runtime.kube.session import Session
+from tasks.runtime.ledger.lease import current_claim
 from tasks.runtime.objects import Object, dig
 from tasks.runtime.settings import KubeSettings
-from tasks.runtime.text import redact, shorten
+from tasks.runtime.text import printable, shorten
 
-USER_AGENT = "kubetend"  # the API server also makes it our field manager's name
-_POOL_SIZE = 32
+_log = logging.getLogger(__name__)  # not structlog's, which prints to stdout until it is set up
+
 _RELOAD_AFTER = 1.0
+_PATIENCE = 3  # timeouts
+_MOST_WARNINGS, _MOST_REMEMBERED = 10, 1000
+_WARNING = re.compile(r'299 \S++ "((?:[^"\\]|\\.)*+)"')
+# Only its wording tells RBAC's 403 from a policy's, whose own text follows a preamble.
+_RBAC_DENIAL = re.compile(
+    r'((\S+( "[^"]*")? is )?forbidden: )?User "(?:[^"\\]|\\.)*" cannot \S+ (resource|path)\b'
+)
 
 _BY_STATUS: dict[int, tuple[type[errors.ApiError], str]] = {
     400: (errors.Invalid, ""),
@@ -43,7 +53,7 @@ def api_error(action: str, code: int, status: Object, retry_after: str = "") -> 
         kind, advice = errors.NotServed, " Check the server's URL, and that the CRD is installed."
     elif code == 409 and status.get("reason") == "AlreadyExists":
         kind = errors.AlreadyExists
-    elif code == 403 and " cannot " in detail:
+    elif code == 403 and _RBAC_DENIAL.match(detail):
         kind = errors.Denied
         advice = " Grant that permission; `kubetend doctor` lists all that are missing."
     causes = [cause.get("reason", "") for cause in dig(status, "details", "causes") or []]
@@ -72,53 +82,30 @@ class RateLimit:
             time.sleep(turn - now)
 
 
-class _Session:
-    def __init__(self, credentials: Credentials) -> None:
-        from kubernetes.client.rest import RESTClientObject
-
-        self.credentials = credentials
-        self.opened = time.monotonic()
-        credentials.configuration.connection_pool_maxsize = _POOL_SIZE
-        self._manager: urllib3.PoolManager = RESTClientObject(
-            credentials.configuration
-        ).pool_manager
-        self._headers: dict[str, str] = {}
-        self._headers_expire = 0.0
-
-    def headers(self) -> dict[str, str]:
-        """Asking is what refreshes a pod's or a plugin's token. It is too slow to do every time."""
-        if (now := time.monotonic()) >= self._headers_expire:
-            logins = self.credentials.configuration.auth_settings().values()
-            self._headers = {
-                "User-Agent": USER_AGENT,
-                "Accept": "application/json",
-                **{login["key"]: (login["value"] or "").strip() for login in logins},
-            }
-            self._headers_expire = now + _RELOAD_AFTER
-        return self._headers
-
-    @cached_property
-    def route(self) -> tuple[urllib3.PoolManager | urllib3.HTTPConnectionPool, str]:
-        """Where requests go, and what precedes their paths. Finding a pool by URL is slow."""
-        host = self.credentials.configuration.host.rstrip("/")
-        if self._manager.proxy:
-            return self._manager, host
-        return self._manager.connection_from_url(host), urllib3.util.parse_url(host).path or ""
-
-
 class Transport:
-    """Connects on first use, so build it after a fork. Threads may share it."""
+    """Connects on first use, so build it after a fork. Threads may share it.
 
-    def __init__(self, load: Callable[[], Credentials], settings: KubeSettings) -> None:
+    A `patient` one, for commands, waits out a Retry-After. A pass leaves that to the ledger.
+    """
+
+    def __init__(
+        self, load: Callable[[], Credentials], settings: KubeSettings, *, patient: bool = False
+    ) -> None:
+        self.patient = patient
         self._load = load
         self._settings = settings
         self._limit = RateLimit(settings.qps, settings.burst)
         self._lock = threading.Lock()
-        self._session: _Session | None = None
+        self._credentials: Credentials | None = None
+        self._session: Session | None = None
+        self._warned: set[str] = set()
 
     @property
     def credentials(self) -> Credentials:
-        return self._connected().credentials
+        """Asking runs no plugin."""
+        if (credentials := self._credentials) is None:
+            credentials = self._credentials = self._load()
+        return credentials
 
     def send(
         self,
@@ -135,25 +122,40 @@ class Transport:
         if given := {key: value for key, value in (query or {}).items() if value}:
             path += "?" + urlencode(given)
         payload = None if body is None else orjson.dumps(body)
-        response = self._attempt(action, method, path, payload, headers or {}, stream)
-        if response.status == 401:  # the credentials may have been rotated
-            response.drain_conn()
-            self._session = None
-            response = self._attempt(action, method, path, payload, headers or {}, stream)
-        if response.status < 300:
-            return response
-        status = None
-        with suppress(orjson.JSONDecodeError, urllib3.exceptions.HTTPError):
-            status = orjson.loads(response.data)
-        raise api_error(
-            action,
-            response.status,
-            status if isinstance(status, dict) else {},
-            response.headers.get("Retry-After", ""),
-        )
+        waited, reloaded = 0.0, False
+        while True:
+            session = self._connected()
+            login = session.login
+            response = self._attempt(session, action, method, path, payload, headers or {}, stream)
+            if "Warning" in response.headers:
+                self._pass_on_warnings(response)
+            if response.status < 300:
+                return response
+            error = _failure(action, response)
+            if response.status == 401 and not reloaded:  # the credentials may have been rotated
+                session.credentials.login.forget(login)
+                self._credentials = self._session = None
+                reloaded = True
+            elif pause := self._pause(method, error, waited):
+                time.sleep(pause)
+                waited += pause
+            else:
+                raise error
+
+    def _pause(self, method: str, error: errors.ApiError, waited: float) -> float:
+        """How long to wait before trying again, or 0 to give up."""
+        if not self.patient or current_claim.get():
+            return 0.0
+        pause = 0.0
+        if isinstance(error, errors.Throttled):
+            pause = error.retry_after or 1.0
+        elif isinstance(error, errors.ServerError) and method == "GET":  # a write may have landed
+            pause = error.retry_after
+        return pause if waited + pause <= self._settings.timeout * _PATIENCE else 0.0
 
     def _attempt(
         self,
+        session: Session,
         action: str,
         method: str,
         path: str,
@@ -161,40 +163,65 @@ class Transport:
         headers: Mapping[str, str],
         stream: bool,
     ) -> urllib3.BaseHTTPResponse:
-        session = self._connected()
-        sent = dict(session.headers())
+        usual = {}
         if payload is not None:
-            sent["Content-Type"] = "application/json"
+            usual["Content-Type"] = "application/json"
+        elif session.credentials.compress and not stream:
+            usual["Accept-Encoding"] = "gzip"
         timeout = self._settings.timeout
         self._limit.take()
         try:
-            pool, prefix = session.route
-            return pool.urlopen(
+            return session.request(
                 method,
-                prefix + path,
+                path,
+                {**usual, **headers},
                 body=payload,
-                headers={**sent, **headers},
                 timeout=urllib3.Timeout(
                     connect=timeout, read=self._settings.watch_silence if stream else timeout
                 ),
-                retries=False,
-                redirect=False,
                 preload_content=not stream,
             )
         except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
             if time.monotonic() - session.opened > _RELOAD_AFTER:
-                self._session = None  # a new certificate or address may be waiting
-            host = redact(session.credentials.configuration.host)
+                self._credentials = self._session = None  # a new certificate may be waiting
             raise errors.Unreachable(
-                f"Cannot {action}: no answer from {host} "
+                f"Cannot {action}: no answer from {session.route} "
                 f"({_cause(error)}). Check the cluster and the kubeconfig."
             ) from None
 
-    def _connected(self) -> _Session:
+    def _connected(self) -> Session:
         with self._lock:
             if (session := self._session) is None:
-                session = self._session = _Session(self._load())
+                try:
+                    session = self._session = Session(self.credentials)
+                except errors.KubetendError:
+                    self._credentials = None  # someone may correct the file
+                    raise
+            elif time.time() >= session.login.expires:
+                session.renew_login()
             return session
+
+    def _pass_on_warnings(self, response: urllib3.BaseHTTPResponse) -> None:
+        """Each is said once, on stderr, like kubectl's."""
+        for quoted in _WARNING.findall(response.headers["Warning"])[:_MOST_WARNINGS]:
+            text = re.sub(r"\\(.)", r"\1", quoted).encode("latin-1").decode(errors="replace")
+            if (text := shorten(printable(text), 500)) not in self._warned:
+                if len(self._warned) >= _MOST_REMEMBERED:
+                    self._warned.clear()
+                self._warned.add(text)
+                _log.warning("The API server warns: %s", text)
+
+
+def _failure(action: str, response: urllib3.BaseHTTPResponse) -> errors.ApiError:
+    status = None
+    with suppress(orjson.JSONDecodeError, urllib3.exceptions.HTTPError):
+        status = orjson.loads(response.data)
+    return api_error(
+        action,
+        response.status,
+        status if isinstance(status, dict) else {},
+        response.headers.get("Retry-After", ""),
+    )
 
 
 def _cause(error: BaseException) -> str:
