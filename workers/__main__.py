@@ -1,3 +1,18 @@
-from workers.cli.main import main
+"""The entry point. It imports nothing slow before SIGTERM can end the process."""
 
-main()
+import os
+import signal
+
+
+def main() -> None:
+    # The kernel drops a signal that PID 1 has no handler for. Commands later install their own.
+    if os.getpid() == 1:
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+
+    from workers.cli.main import main as run_command
+
+    run_command()
+
+
+if __name__ == "__main__":
+    main()

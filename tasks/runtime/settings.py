@@ -105,7 +105,9 @@ class FlowerSettings(Section):
 
 
 class MonitoringSettings(Section):
-    address: str = Field("127.0.0.1", description="Where the two ports below listen.")
+    address: str = Field(
+        "127.0.0.1", description='Where the two ports below listen; `""` is every address.'
+    )
     leader_port: Port | None = Field(None, description="A leader's metrics and probes.")
     worker_port: Port | None = Field(None, description="A worker's probes.")
     stall_after: Interval = Field(60, description="A process stuck this long fails `/livez`.")

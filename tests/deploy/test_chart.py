@@ -97,6 +97,26 @@ def test_the_api_server_admits_every_pod_as_restricted(helm, render, sandbox, ku
         assert kube.create(PODS, trial, dry_run=True)["spec"]["containers"][0]["livenessProbe"]
 
 
+def test_probes_are_values(render):
+    objects = render(
+        worker={"probes": {"startup": {"failureThreshold": 150}}},
+        redis={"probes": {"liveness": {"timeoutSeconds": 9}}},
+    )
+    usual = pod(objects, "leader")["containers"][0]["startupProbe"]
+    assert usual["httpGet"]["path"] == "/livez"
+    changed = pod(objects, "worker")["containers"][0]["startupProbe"]
+    assert changed == {**usual, "failureThreshold": 150} != usual
+    [redis] = find(objects, "StatefulSet")[0]["spec"]["template"]["spec"]["containers"]
+    assert redis["livenessProbe"] == {"tcpSocket": {"port": "redis"}, "timeoutSeconds": 9}
+
+
+def test_openshift_can_assign_the_ids(render):
+    objects = render(podSecurityContext=dict.fromkeys(["runAsUser", "runAsGroup", "fsGroup"]))
+    for workload in find(objects, "Deployment") + find(objects, "StatefulSet"):
+        context = workload["spec"]["template"]["spec"]["securityContext"]
+        assert context.keys() == {"runAsNonRoot", "seccompProfile"}
+
+
 def test_an_upgrade_keeps_the_passwords(helm, kube, namespace):
     def passwords():
         names = ("kubetend-redis", "kubetend-flower")
@@ -171,6 +191,7 @@ def test_the_extras_use_metrics_that_exist(render):
     ("values", "advice"),
     [
         ({"workers": {"replicas": 3}}, "workers"),
+        ({"worker": {"probes": {"live": {}}}}, "live"),
         ({"systems": ["volume"]}, "'volumes'"),
         ({"keda": {"enabled": True}}, "keda.prometheusAddress"),
         ({"settings": {"namespaces": ["shop"]}}, "use namespaces instead"),

@@ -1,4 +1,4 @@
-"""The entry point. It imports only click, so that `--help` is quick."""
+"""The top-level command. It imports only click, so that `--help` is quick."""
 
 import gc
 import sys

@@ -34,7 +34,8 @@ def free_port() -> int:
 
 def is_free(host: str, port: int) -> bool:
     try:
-        socket.create_server((host, port)).close()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
     except OSError as error:
         return error.errno != errno.EADDRINUSE
     return True

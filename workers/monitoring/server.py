@@ -18,7 +18,12 @@ _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"  # Prometheus's, and 
 
 
 def serve(address: str, port: int, pages: Pages) -> None:
-    """Answer from background threads for as long as this process lives."""
+    """Answer from background threads for as long as this process lives.
+
+    The address "" is every address, in both IPv4 and IPv6 where the machine has them.
+    """
+    if not address and socket.has_dualstack_ipv6():
+        address = "::"
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -44,6 +49,11 @@ def serve(address: str, port: int, pages: Pages) -> None:
         address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         allow_reuse_address = True
         daemon_threads = True
+
+        def server_bind(self) -> None:
+            if address == "::":
+                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+            super().server_bind()
 
     try:
         server = Server((address, port), Handler)

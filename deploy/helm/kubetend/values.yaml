@@ -24,6 +24,7 @@ tolerations: []
 affinity: {}
 
 # These satisfy the `restricted` Pod Security Standard.
+# OpenShift assigns its own ids: there, set runAsUser, runAsGroup and fsGroup to null.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
@@ -46,6 +47,9 @@ rbac:
 
 leader:
   replicas: 2
+  # Timings for the `startup`, `liveness` and `readiness` probes, merged over the chart's own.
+  # For example: {startup: {failureThreshold: 150}, liveness: {timeoutSeconds: 10}}
+  probes: {}
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
@@ -54,6 +58,7 @@ worker:
   replicas: 2
   concurrency: 4
   terminationGracePeriodSeconds: 630 # longer than any task's time limit
+  probes: {} # as for the leader
   resources:
     requests: {cpu: 200m, memory: 384Mi}
     limits: {memory: 1536Mi}
@@ -66,6 +71,7 @@ flower:
   enabled: true
   # A Secret whose key `basic-auth` holds user:password. Without one, the chart makes a password.
   existingSecret: ""
+  probes: {} # as for the leader
   resources:
     requests: {cpu: 20m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -82,6 +88,10 @@ redis:
 
   # The rest is for the bundled Redis.
   image: redis:8-alpine
+  # When it is this full, Redis refuses writes instead of being killed. For example: 600mb.
+  # By default half of the memory limit, because rewriting its log can take as much again.
+  maxmemory: ""
+  probes: {} # `liveness` and `readiness`, as for the leader
   persistence:
     enabled: true
     size: 1Gi

@@ -1,6 +1,8 @@
 {{- define "kubetend.settings" -}}
 {{- $fixed := dict "systems" .Values.systems "namespaces" .Values.namespaces "home_namespace" .Release.Namespace -}}
-{{- $_ := set $fixed "monitoring" (dict "address" "0.0.0.0") -}}
+{{- /* The empty address is every address, in IPv4 and IPv6. */ -}}
+{{- $_ := set $fixed "monitoring" (dict "address" "") -}}
+{{- $_ = set $fixed "flower" (dict "address" "") -}}
 {{- toYaml (mergeOverwrite $fixed (deepCopy .Values.settings)) -}}
 {{- end -}}
 
@@ -15,6 +17,13 @@ priorityClassName: {{ quote . }}
 {{- with $value }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* A container's probes. Takes (list DEFAULTS OVERRIDES), each by startup, liveness and readiness. */}}
+{{- define "kubetend.probes" -}}
+{{- range $name, $probe := mergeOverwrite (first .) (last . | default dict | deepCopy) }}
+{{ $name }}Probe: {{ toJson $probe }}
 {{- end }}
 {{- end -}}
 
@@ -40,6 +49,8 @@ spec:
   {{- end }}
   # Service links would be named KUBETEND_*, like the settings.
   enableServiceLinks: false
+  # So that we are not PID 1, which loses a SIGTERM that comes while Python starts.
+  shareProcessNamespace: true
   terminationGracePeriodSeconds: {{ $own.terminationGracePeriodSeconds | default 30 }}
   securityContext: {{ toJson $values.podSecurityContext }}
   {{- with include "kubetend.scheduling" $root }}{{ trim . | nindent 2 }}{{ end }}
@@ -79,17 +90,13 @@ spec:
         {{- with $values.extraEnv }}{{ toYaml . | nindent 8 }}{{ end }}
       ports:
         - {name: http, containerPort: {{ .port }}}
-      {{- $live := ternary "/healthcheck" "/livez" $flower }}
-      startupProbe:
-        httpGet: {path: {{ $live }}, port: http}
-        periodSeconds: 2
-        failureThreshold: 60
-      livenessProbe:
-        httpGet: {path: {{ $live }}, port: http}
-        timeoutSeconds: 5
-      readinessProbe:
-        httpGet: {path: {{ ternary "/healthcheck" "/readyz" $flower }}, port: http}
-        timeoutSeconds: 5
+      {{- $live := dict "path" (ternary "/healthcheck" "/livez" $flower) "port" "http" }}
+      {{- $ready := dict "path" (ternary "/healthcheck" "/readyz" $flower) "port" "http" }}
+      {{- $probes := dict
+        "startup" (dict "httpGet" $live "periodSeconds" 2 "failureThreshold" 60)
+        "liveness" (dict "httpGet" $live "timeoutSeconds" 5)
+        "readiness" (dict "httpGet" $ready "timeoutSeconds" 5) }}
+      {{- include "kubetend.probes" (list $probes $own.probes) | trim | nindent 6 }}
       resources: {{ toJson $own.resources }}
       securityContext: {{ toJson $values.securityContext }}
       {{- $secrets := ternary list $values.secrets $flower }}

@@ -20,7 +20,7 @@ spec:
     matchLabels:
       {{- include "kubetend.selector" $id | nindent 6 }}
   template:
-    {{- include "kubetend.pod" (dict "root" . "component" "flower" "port" 5555 "args" (list "--address" "0.0.0.0")) | nindent 4 }}
+    {{- include "kubetend.pod" (dict "root" . "component" "flower" "port" 5555 "args" list) | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service

@@ -48,22 +48,23 @@ spec:
             - sh
             - -c
             - >-
-              exec redis-server --bind 0.0.0.0 --port 6379 --dir /data --appendonly yes --save ""
+              exec redis-server --bind '*' '-::*' --port 6379 --dir /data --appendonly yes --save ""
+              --maxmemory {{ $redis.maxmemory | default "$((MEMORY_LIMIT / 2))" }}
               --maxmemory-policy noeviction --requirepass "$(printenv REDISCLI_AUTH)"
           env:
+            - name: MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
             - name: REDISCLI_AUTH
               valueFrom:
                 secretKeyRef: {name: {{ include "kubetend.redisSecret" . | quote }}, key: password}
           ports:
             - {name: redis, containerPort: 6379}
-          livenessProbe:
-            tcpSocket: {port: redis}
-            timeoutSeconds: 5
-          readinessProbe:
-            exec:
-              command: [sh, -c, 'REDISCLI_AUTH=$(printenv REDISCLI_AUTH) redis-cli -p 6379 ping | grep -q PONG']
-            periodSeconds: 5
-            timeoutSeconds: 5
+          {{- $ping := list "sh" "-c" "REDISCLI_AUTH=$(printenv REDISCLI_AUTH) redis-cli -p 6379 ping | grep -q PONG" }}
+          {{- $probes := dict
+            "liveness" (dict "tcpSocket" (dict "port" "redis") "timeoutSeconds" 5)
+            "readiness" (dict "exec" (dict "command" $ping) "periodSeconds" 5 "timeoutSeconds" 5) }}
+          {{- include "kubetend.probes" (list $probes $redis.probes) | trim | nindent 10 }}
           resources: {{ toJson $redis.resources }}
           securityContext: {{ toJson .Values.securityContext }}
           volumeMounts:
