@@ -9,17 +9,18 @@ from tasks.runtime.kube import events
 from tasks.runtime.objects import STATEFUL_SETS, is_terminating
 from tasks.runtime.outcome import Outcome, done, refused, wait
 from tasks.runtime.passes import PAUSED
-from tasks.volumes import recreation
-from tasks.volumes.admission import admission
 from tasks.volumes.annotations import JobState, as_annotations, describe, job_of
+from tasks.volumes.job.claim_updates import ClaimUpdates
+from tasks.volumes.job.preflight import check_start
+from tasks.volumes.job.queue import slot
 from tasks.volumes.keys import Key
-from tasks.volumes.modes import check_start, mode_for, plan_for
-from tasks.volumes.plain import PlainMode
-from tasks.volumes.records import read_records
+from tasks.volumes.modes.choice import mode_for, plan_for
+from tasks.volumes.modes.statefulset import StatefulSetMode
+from tasks.volumes.recreation import reconciler as recreation
+from tasks.volumes.recreation.backups import read_backups
 from tasks.volumes.rules import Plan, Survey
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.survey import take_survey
-from tasks.volumes.walk import Walk
 
 _QUEUE_POLL = 2.0
 _HOLD_POLL = 5.0
@@ -31,7 +32,7 @@ def reconcile(runtime: Runtime, key: Key) -> Outcome | None:
     live = kube.find(STATEFUL_SETS, key.namespace, key.name)
     try:
         # Even while paused: a pause must not leave a set deleted.
-        if outcome := recreation.resume(kube, live, read_records(kube, key.namespace, key.name)):
+        if outcome := recreation.resume(kube, live, read_backups(kube, key.namespace, key.name)):
             return outcome
         if live is None or is_terminating(live):
             return None
@@ -47,7 +48,7 @@ def reconcile(runtime: Runtime, key: Key) -> Outcome | None:
         raise Conflict(str(error)) from error  # it was there a moment ago: read again
 
 
-def release_evictions(mode: PlainMode, survey: Survey) -> None:
+def release_evictions(mode: StatefulSetMode, survey: Survey) -> None:
     for pod in survey.pods.values():
         if mode.is_asked(pod):
             mode.release(pod)
@@ -63,7 +64,7 @@ def _is_paused(runtime: Runtime) -> bool:
         raise
 
 
-def _serve(runtime: Runtime, mode: PlainMode) -> Outcome:
+def _serve(runtime: Runtime, mode: StatefulSetMode) -> Outcome:
     survey = take_survey(mode.kube, mode.stateful_set)
     job = job_of(mode.stateful_set)
     request = as_annotations(mode.wants)
@@ -90,11 +91,11 @@ def _serve(runtime: Runtime, mode: PlainMode) -> Outcome:
         return _end(mode, survey, stopped)
     if running:
         return _start(mode, plan)  # a new target; it keeps its place under the cap
-    with admission(runtime) as obstacle:
+    with slot(runtime) as obstacle:
         return wait(_QUEUE_POLL, f"queued: {obstacle}") if obstacle else _start(mode, plan)
 
 
-def _start(mode: PlainMode, plan: Plan) -> Outcome:
+def _start(mode: StatefulSetMode, plan: Plan) -> Outcome:
     will_evict = mode.evicts and any(step.needs_eviction for step in plan.steps)
     job = JobState(
         "running",
@@ -108,13 +109,13 @@ def _start(mode: PlainMode, plan: Plan) -> Outcome:
     return wait(0, "started")
 
 
-def _continue(mode: PlainMode, survey: Survey, plan: Plan, job: JobState) -> Outcome:
+def _continue(mode: StatefulSetMode, survey: Survey, plan: Plan, job: JobState) -> Outcome:
     # A replica that was added during the job has a claim that is not bound yet.
     unbound = [change.name for change in plan.changes if change.obstacle and not change.bound]
     obstacles = [change.obstacle for change in plan.changes if change.obstacle and change.bound]
     if obstacles and not mode.skips_obstacles:
         raise Refused(obstacles[0])
-    if outcome := Walk(mode, plan, job).advance():
+    if outcome := ClaimUpdates(mode, plan, job).advance():
         return outcome
     release_evictions(mode, survey)
     if obstacles:
@@ -129,25 +130,25 @@ def _continue(mode: PlainMode, survey: Survey, plan: Plan, job: JobState) -> Out
     return done(result)
 
 
-def _end(mode: PlainMode, survey: Survey, job: JobState) -> Outcome:
+def _end(mode: StatefulSetMode, survey: Survey, job: JobState) -> Outcome:
     """The state is recorded first, so that a crash cannot have the eviction asked for again."""
     _record(mode, job)
     return _rest(mode, survey, job)
 
 
-def _rest(mode: PlainMode, survey: Survey, job: JobState) -> Outcome:
+def _rest(mode: StatefulSetMode, survey: Survey, job: JobState) -> Outcome:
     release_evictions(mode, survey)
     return refused(job.message) if job.phase == "stopped" else done(job.message)
 
 
-def _record(mode: PlainMode, job: JobState) -> None:
+def _record(mode: StatefulSetMode, job: JobState) -> None:
     if job.phase in ("stopped", "cancelled"):
         _emit(mode, job, f"Volumes{job.phase.title()}", job.message)
     stateful_set = mode.stateful_set
     mode.kube.patch(STATEFUL_SETS, stateful_set, {"metadata": job.metadata(stateful_set)})
 
 
-def _emit(mode: PlainMode, job: JobState, reason: str, message: str) -> None:
+def _emit(mode: StatefulSetMode, job: JobState, reason: str, message: str) -> None:
     events.emit(
         mode.kube,
         mode.stateful_set,

@@ -1,7 +1,6 @@
 """Decides what a request means for each claim and template of a StatefulSet."""
 
 import copy
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +10,7 @@ from tasks.runtime.quantity import format_bytes, parse_bytes
 from tasks.runtime.text import did_you_mean
 from tasks.volumes.annotations import Want, Wants
 from tasks.volumes.claims import ClaimChange, capacity_bytes, requested_bytes
+from tasks.volumes.statefulsets import ordinal_in, ordinals_of, templates_of
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,6 @@ class Plan:
     @property
     def finished(self) -> bool:
         return not self.edits and all(change.finished for change in self.changes)
-
-
-def templates_of(stateful_set: Object) -> dict[str, Object]:
-    return {name_of(t): t for t in stateful_set["spec"].get("volumeClaimTemplates") or []}
-
-
-def ordinals_of(stateful_set: Object) -> range:
-    start = dig(stateful_set, "spec", "ordinals", "start") or 0
-    return range(start, start + stateful_set["spec"].get("replicas", 1))
-
-
-def ordinal_in(name: str, prefix: str) -> int | None:
-    match = re.fullmatch(rf"{re.escape(prefix)}-(0|[1-9][0-9]*)", name)
-    return int(match[1]) if match else None
 
 
 def make_plan(survey: Survey, wants: Wants) -> Plan:

@@ -13,8 +13,8 @@ from tasks.runtime.objects import (
     name_of,
     namespace_of,
 )
-from tasks.volumes.rules import Survey, ordinal_in, templates_of
-from tasks.volumes.succession import selector_of
+from tasks.volumes.rules import Survey
+from tasks.volumes.statefulsets import ordinal_in, selector_of, templates_of
 
 
 def take_survey(kube: Kube, stateful_set: Object) -> Survey:

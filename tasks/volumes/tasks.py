@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 from tasks.runtime.context import Runtime
@@ -21,6 +22,7 @@ from tasks.runtime.objects import (
 from tasks.runtime.outcome import Outcome, done, refused
 from tasks.runtime.retry import Backoff, read_modify_write
 from tasks.runtime.settings import Settings
+from tasks.runtime.store.snapshots import Snapshots
 from tasks.runtime.system import (
     EVERYTHING,
     Job,
@@ -31,16 +33,27 @@ from tasks.runtime.system import (
     Watch,
     enqueue,
 )
-from tasks.volumes import reconciler, records
+from tasks.volumes import reconciler
 from tasks.volumes.annotations import JOB, wants_in
 from tasks.volumes.keys import STATEFUL_SET, TIDB_CLUSTER, Key
+from tasks.volumes.recreation import backups
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import layout
 from tasks.volumes.tidb.layout import TIDB_CLUSTERS
 
 # Where work is found: each kind with the label selector that narrows it.
-_SOURCES: dict[Resource, str] = {STATEFUL_SETS: "", REVISIONS: records.LABEL, TIDB_CLUSTERS: ""}
+_SOURCES: dict[Resource, str] = {STATEFUL_SETS: "", REVISIONS: backups.LABEL, TIDB_CLUSTERS: ""}
 _STATES = {"wait": "in progress", "done": "done", "refused": "refused"}
+
+
+@dataclass(frozen=True)
+class LastPass:
+    state: str
+    message: str
+
+
+def _results(runtime: Runtime) -> Snapshots[LastPass]:
+    return runtime.snapshots("volumes", LastPass)
 
 
 def _sets_named_by(key: Key) -> list[Key]:
@@ -57,8 +70,8 @@ def _serves(settings: Settings, key: Key) -> bool:
 def _keys_of(settings: Settings, obj: Object) -> list[str]:
     annotations = annotations_of(obj)
     names = []
-    if obj["kind"] == REVISIONS.kind and records.STATEFUL_SET in annotations:
-        names = [annotations[records.STATEFUL_SET]]
+    if obj["kind"] == REVISIONS.kind and backups.STATEFUL_SET in annotations:
+        names = [annotations[backups.STATEFUL_SET]]
     elif obj["kind"] == TIDB_CLUSTERS.kind and layout.is_driven(obj):
         names = [f"{name_of(obj)}-{component}" for component in layout.components_in(obj)]
     elif obj["kind"] == STATEFUL_SETS.kind and (
@@ -82,16 +95,16 @@ def _reconcile(runtime: Runtime, request: Request) -> Outcome:
         outcome = read_modify_write(partial(reconciler.reconcile, runtime, key), on=Conflict)
     except Refused as refusal:
         outcome = refused(str(refusal))
-    results = runtime.snapshots("volumes")
+    results = _results(runtime)
     if outcome is None:
         results.drop(request.key)
         return done("nothing is asked of it")
-    results.put(request.key, {"state": _STATES[outcome.verdict], "message": outcome.message})
+    results.put(request.key, LastPass(_STATES[outcome.verdict], outcome.message))
     return outcome
 
 
 def _resync(runtime: Runtime, _request: Request) -> Outcome:
-    keys = set(runtime.snapshots("volumes").all())  # so that a deleted set's result is dropped
+    keys = set(_results(runtime).all())  # so that a deleted set's result is dropped
     for resource, labels in _SOURCES.items():
         for scope in runtime.settings.scopes:
             with suppress(NotServed):
@@ -143,7 +156,7 @@ def _permissions(_settings: Settings) -> list[Permission]:
 
 
 def _count_states(runtime: Runtime) -> Counter[str]:
-    return Counter(result.data["state"] for result in runtime.snapshots("volumes").all().values())
+    return Counter(result.data.state for result in _results(runtime).all().values())
 
 
 def _summary(runtime: Runtime) -> str:

@@ -13,7 +13,7 @@ from tasks.gateway.snapshot import Snapshot
 from tasks.gateway.tasks import RECONCILE
 from tasks.runtime.objects import REVISIONS
 from tasks.volumes.annotations import job_of
-from tasks.volumes.records import read_records
+from tasks.volumes.recreation.backups import read_backups
 from tests.support.waiting import eventually
 
 STORED = Path(__file__).parent / "1"
@@ -86,7 +86,7 @@ def test_a_statefulsets_record_and_job_are_whole(kube, namespace):
     text = (STORED / "record.json").read_text()
     stored = json.loads(text.replace('"namespace": "default"', f'"namespace": "{namespace}"'))
     kube.create(REVISIONS, stored)
-    (record,) = read_records(kube, namespace, "db")
+    (record,) = read_backups(kube, namespace, "db")
     assert record.predecessor == stored["data"]["statefulSet"]
     assert record.templates[0]["spec"]["resources"]["requests"] == {"storage": "50Gi"}
     assert (len(record.dependents), record.successor) == (3, None)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import CLAIMS, PODS, STATEFUL_SETS, dig, name_of, uid_of
-from tasks.volumes.rules import templates_of
+from tasks.volumes.statefulsets import templates_of
 from workers.cli import render
 from workers.demo.stage import Scene, Stage
 from workers.sandbox import samples

@@ -9,7 +9,7 @@ from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, Resource, annotations_of, dig, labels_of, name_of
 from tasks.runtime.text import did_you_mean
 from tasks.volumes.annotations import Want, Wants
-from tasks.volumes.succession import controller_of
+from tasks.volumes.statefulsets import controller_of
 
 TIDB_CLUSTERS = Resource("pingcap.com", "v1alpha1", "tidbclusters", "TidbCluster")
 MODE = "kubetend.io/volumes"

@@ -17,13 +17,13 @@ from tasks.runtime.objects import (
     uid_of,
 )
 from tasks.runtime.outcome import done, refused, wait
-from tasks.volumes import plain
 from tasks.volumes.annotations import IN_PROGRESS, job_of
 from tasks.volumes.keys import Key
+from tasks.volumes.modes import statefulset
 from tasks.volumes.reconciler import reconcile
-from tasks.volumes.records import read_records
-from tasks.volumes.rules import templates_of
-from tasks.volumes.succession import PROVISIONAL
+from tasks.volumes.recreation.backups import read_backups
+from tasks.volumes.recreation.rules import PROVISIONAL
+from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
@@ -85,10 +85,10 @@ class Database:
         return templates_of(self.live())[name]["spec"]
 
     def records(self):
-        return read_records(self.kube, self.namespace, self.name)
+        return read_backups(self.kube, self.namespace, self.name)
 
     def asked(self):
-        marks = {plain.EVICT_LEADER, layout.EVICT_LEADER}
+        marks = {statefulset.EVICT_LEADER, layout.EVICT_LEADER}
         return [name for name, pod in self.pods().items() if marks & annotations_of(pod).keys()]
 
     def events(self, reason=None):
@@ -136,9 +136,9 @@ class Database:
 
     def answer_evictions(self):
         for pod in self.pods().values():
-            if asked := annotations_of(pod).get(plain.EVICT_LEADER):
+            if asked := annotations_of(pod).get(statefulset.EVICT_LEADER):
                 with suppress(Conflict):
-                    answer = {"metadata": {"annotations": {plain.LEADER_EVICTED: asked}}}
+                    answer = {"metadata": {"annotations": {statefulset.LEADER_EVICTED: asked}}}
                     self.kube.patch(PODS, pod, answer)
 
     def run(self, until=lambda outcome: outcome.verdict != "wait", worker=None):

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from tasks.runtime.objects import CLAIMS, STATEFUL_SETS, annotations_of, uid_of
-from tasks.volumes.succession import PROVISIONAL, RETENTION
+from tasks.volumes.recreation.rules import PROVISIONAL, RETENTION
 from tests.support.history import History
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept

@@ -15,9 +15,9 @@ from tasks.runtime.objects import (
     owners_of,
     uid_of,
 )
-from tasks.volumes import recreation
 from tasks.volumes.annotations import ALLOW_OWNED
-from tasks.volumes.succession import RETENTION
+from tasks.volumes.recreation import reconciler as recreation
+from tasks.volumes.recreation.rules import RETENTION
 from tests.support.history import History
 from tests.support.waiting import eventually
 from tests.support.writes import intercept

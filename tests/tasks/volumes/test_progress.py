@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from tasks.runtime.errors import KubetendError
+from tasks.volumes.requests.target import Target
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.target import Target
 from tests.tasks.volumes.database import GROW
 from workers.cli.volumes.progress import Progress
 

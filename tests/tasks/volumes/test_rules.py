@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from tasks.runtime.clock import format_time
 from tasks.runtime.errors import Refused
 from tasks.runtime.quantity import parse_bytes
-from tasks.volumes import succession
 from tasks.volumes.annotations import JobState, Want, as_annotations, job_of, wants_in
+from tasks.volumes.modes.tidb_drive import DriveMode
+from tasks.volumes.recreation import rules
 from tasks.volumes.rules import Survey, make_plan
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import layout, phases
-from tasks.volumes.tidb.drive import DriveMode
 from tests.support.data import recorded_cases
 from workers.sandbox import samples
 
@@ -99,7 +99,7 @@ def test_a_job_annotation_that_was_copied_to_another_set_is_no_job():
 )
 def test_whose_delete_it_was(metadata, ours):
     found = [{"metadata": {"uid": "pod", **each}} for each in metadata]
-    assert succession.was_orphaned({"metadata": {"uid": "set"}}, ["pod"], found) == ours
+    assert rules.was_orphaned({"metadata": {"uid": "set"}}, ["pod"], found) == ours
 
 
 @pytest.mark.parametrize(
@@ -116,9 +116,7 @@ def test_adoption_covers_pods_claims_and_revisions(kind, owner, pending):
     live["metadata"]["uid"] = "successor"
     claims, pods = [dependent("PersistentVolumeClaim", "data-db-0")], {0: dependent("Pod", "db-0")}
     revisions = [dependent("ControllerRevision", "db-1")]
-    assert (
-        bool(succession.adoption_pending(Survey(live, claims, pods, {}, {}), revisions)) == pending
-    )
+    assert bool(rules.adoption_pending(Survey(live, claims, pods, {}, {}), revisions)) == pending
 
 
 def test_extra_volumes_inherit_the_classes_of_their_component():

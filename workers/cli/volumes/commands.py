@@ -11,15 +11,16 @@ from tasks.runtime.errors import BadInput, Conflict, NotServed, Refused
 from tasks.runtime.objects import REVISIONS, STATEFUL_SETS, annotations_of, name_of, namespace_of
 from tasks.runtime.retry import read_modify_write
 from tasks.runtime.store.connection import StoreError
-from tasks.volumes import annotations, records
+from tasks.volumes import annotations
 from tasks.volumes.annotations import Want
 from tasks.volumes.keys import STATEFUL_SET, TIDB_CLUSTER, Key
-from tasks.volumes.report import Report
+from tasks.volumes.recreation import backups
+from tasks.volumes.requests.report import Report
+from tasks.volumes.requests.target import Proposal, Target
+from tasks.volumes.requests.tidb_target import TidbTarget
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.target import Proposal, Target
 from tasks.volumes.tasks import RECONCILE
 from tasks.volumes.tidb import layout
-from tasks.volumes.tidb.target import TidbTarget
 from workers.cli import render
 from workers.cli.options import (
     F,
@@ -208,8 +209,8 @@ def _requested(shell: Shell) -> list[Key]:
         is_driven = member and (namespace_of(found), member.cluster) in driven
         if is_driven or annotations.JOB in marks or annotations.wants_in(marks):
             places.add((namespace_of(found), name_of(found)))
-    for record in kube.list(REVISIONS, shell.scope, labels=records.LABEL):
-        places.add((namespace_of(record), annotations_of(record)[records.STATEFUL_SET]))
+    for record in kube.list(REVISIONS, shell.scope, labels=backups.LABEL):
+        places.add((namespace_of(record), annotations_of(record)[backups.STATEFUL_SET]))
     return [Key(STATEFUL_SET, *place) for place in sorted(places)]
 
 

@@ -13,8 +13,8 @@ from tasks.runtime.errors import KubetendError, Refused, Transient
 from tasks.runtime.objects import Object
 from tasks.runtime.store.connection import StoreError
 from tasks.volumes.keys import Key
-from tasks.volumes.report import Report
-from tasks.volumes.target import Target
+from tasks.volumes.requests.report import Report
+from tasks.volumes.requests.target import Target
 from tasks.volumes.tasks import RECONCILE
 from workers.cli import render
 from workers.cli.shell import Shell

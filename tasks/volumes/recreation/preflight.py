@@ -1,14 +1,11 @@
-"""Asks the API server, without writing, whether a plan could be carried out."""
+"""Checks, before a StatefulSet is deleted, that it could be created again."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from tasks.runtime.errors import AlreadyExists, Forbidden, Invalid, NotServed, Refused, Vetoed
+from tasks.runtime.errors import AlreadyExists, Invalid, NotServed, Refused, Vetoed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
-    CLAIMS,
-    QUOTAS,
-    REVISIONS,
     STATEFUL_SETS,
     Object,
     Resource,
@@ -18,30 +15,8 @@ from tasks.runtime.objects import (
     owners_of,
     uid_of,
 )
-from tasks.volumes import records, succession
-from tasks.volumes.rules import Plan, quota_obstacles
-
-
-def try_writes(kube: Kube, stateful_set: Object, plan: Plan) -> None:
-    unsent = [change for step in plan.steps for change in step.unsent]
-    try:
-        for change in unsent:
-            kube.patch(CLAIMS, change.claim, {"spec": change.patch}, dry_run=True)
-        if plan.edits:
-            record = records.new_record(stateful_set, plan.templates, [])
-            with suppress(AlreadyExists):
-                kube.create(REVISIONS, record.object, dry_run=True)
-    except (Vetoed, Invalid) as error:
-        raise Refused(f"A dry run failed. {error} Remove that cause and ask again.") from error
-    if plan.edits:
-        check_successor(kube, stateful_set, plan.templates)
-
-
-def check_quotas(kube: Kube, stateful_set: Object, plan: Plan) -> None:
-    with suppress(Forbidden):  # the dry runs still catch a claim that exceeds a quota alone
-        quotas = kube.list(QUOTAS, namespace_of(stateful_set))
-        if obstacle := next(quota_obstacles(plan.changes, quotas), None):
-            raise Refused(obstacle)
+from tasks.volumes.recreation import backups, rules
+from tasks.volumes.statefulsets import selects
 
 
 def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object]) -> None:
@@ -51,9 +26,9 @@ def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object
             f"Its finalizer {finalizers[0]} would treat recreation as a real deletion. "
             "Remove it for the length of the job."
         )
-    if succession.selects(stateful_set, records.labels_for(name_of(stateful_set))):
+    if selects(stateful_set, backups.labels_for(name_of(stateful_set))):
         raise Refused(
-            "Its selector requires no label, so it would adopt and discard our record of it. "
+            "Its selector requires no label, so it would adopt and discard our backup of it. "
             "Recreate it by hand."
         )
     try:
@@ -61,7 +36,7 @@ def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object
             find_owner(kube, namespace_of(stateful_set), owner)
         # "Already exists" comes last, after validation and admission have passed.
         with suppress(AlreadyExists):
-            successor = succession.successor_of(stateful_set, templates, "dry-run")
+            successor = rules.successor_of(stateful_set, templates, "dry-run")
             kube.create(STATEFUL_SETS, successor, dry_run=True)
     except (Vetoed, Invalid) as error:
         # The set that fills this quota is the one that will make room.

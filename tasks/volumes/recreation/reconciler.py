@@ -1,6 +1,6 @@
 """Replaces a StatefulSet with one that has new templates, under its running pods.
 
-    save a record -> orphan-delete -> create -> confirm -> restore -> await adoption -> discard
+    save a backup -> orphan-delete -> create -> confirm -> restore -> await adoption -> discard
 
 Any worker may take up the job after any of these steps, and one that was paused may repeat a step
 at any later time. So each step is chosen from live reads, and each write is guarded or harmless.
@@ -26,13 +26,14 @@ from tasks.runtime.objects import (
     uid_of,
 )
 from tasks.runtime.outcome import Outcome, done, wait
-from tasks.volumes import records, succession
 from tasks.volumes.annotations import NUDGED_AT, JobState, job_of
 from tasks.volumes.claims import requested_bytes
-from tasks.volumes.preflight import check_successor, find_owner
-from tasks.volumes.records import Record
-from tasks.volumes.rules import Plan, Survey, templates_of
-from tasks.volumes.succession import PROVISIONAL, RETAIN_ALL, RETENTION
+from tasks.volumes.recreation import backups, rules
+from tasks.volumes.recreation.backups import Backup
+from tasks.volumes.recreation.preflight import check_successor, find_owner
+from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION
+from tasks.volumes.rules import Plan, Survey
+from tasks.volumes.statefulsets import manifest_of, templates_of
 from tasks.volumes.survey import dependents_of, selected, take_survey
 
 _SOON = 0.1  # the set is away, so lost pods are not being replaced
@@ -43,19 +44,19 @@ _NUDGE_EVERY = 10.0
 def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
     stateful_set = survey.stateful_set
     revisions = selected(kube, REVISIONS, stateful_set)
-    reason = succession.rollout_pending(survey) or succession.scaling_pending(survey)
-    if not reason and (reason := succession.adoption_pending(survey, revisions)):
+    reason = rules.rollout_pending(survey) or rules.scaling_pending(survey)
+    if not reason and (reason := rules.adoption_pending(survey, revisions)):
         _nudge(kube, stateful_set)
     if reason:
         return wait(_UNHURRIED, f"the claims are done; recreation waits because {reason}")
     check_successor(kube, stateful_set, plan.templates)
     dependents = [*survey.pods.values(), *revisions]
-    records.save(kube, records.new_record(stateful_set, plan.templates, dependents))
+    backups.save(kube, backups.new_backup(stateful_set, plan.templates, dependents))
     kube.delete(STATEFUL_SETS, stateful_set, unchanged=True, propagation="Orphan")
     return wait(_SOON, "recreating the StatefulSet")
 
 
-def resume(kube: Kube, live: Object | None, found: Sequence[Record]) -> Outcome | None:
+def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome | None:
     """Take the next step of a recreation; None if none is under way. Read `live` first."""
     if live is None:
         return _bring_back(kube, found) if found else None
@@ -65,16 +66,16 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Record]) -> Outcome 
     if not found:
         return _withdraw_late_create(kube, live) if provisional else None
     newest = found[-1]
-    if newest.version > records.version_of(live):
+    if newest.version > backups.version_of(live):
         raise Conflict(f"StatefulSet {name_of(live)} changed while it was being read.")
     if uid_of(newest.predecessor) == uid_of(live):
         # No delete can succeed at an older version. At this one, a paused worker's still can.
-        records.discard(kube, [r for r in found if r.version < records.version_of(live)])
+        backups.discard(kube, [r for r in found if r.version < backups.version_of(live)])
         return None
     if newest.successor is None:
-        newest = records.name_successor(kube, newest, live)
+        newest = backups.name_successor(kube, newest, live)
     if provisional and newest.successor != uid_of(live):
-        records.discard(kube, [*found[:-1], newest])
+        backups.discard(kube, [*found[:-1], newest])
         return _withdraw_late_create(kube, live)
     if provisional:
         live = _restore(kube, live, newest)
@@ -84,39 +85,39 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Record]) -> Outcome 
     if reason := _adoption_pending(kube, live):
         _nudge(kube, live)
         return wait(_SOON * 3, f"recreated; {reason}")
-    records.discard(kube, [*found[:-1], newest])
+    backups.discard(kube, [*found[:-1], newest])
     return wait(0, "recreated")
 
 
-def _bring_back(kube: Kube, found: Sequence[Record]) -> Outcome:
+def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
     newest = found[-1]
     predecessor = newest.predecessor
     # The dependents only tell whose delete it was if they are read while the set is away.
     _confirm_absence(kube, found)
     dependents = dependents_of(kube, predecessor)
     _confirm_absence(kube, found)
-    if newest.successor or not succession.was_orphaned(predecessor, newest.dependents, dependents):
-        records.discard(kube, found)
+    if newest.successor or not rules.was_orphaned(predecessor, newest.dependents, dependents):
+        backups.discard(kube, found)
         return done("its owner deleted the StatefulSet, so it stays deleted")
     with suppress(AlreadyExists):
         kube.create(STATEFUL_SETS, _successor(newest))
     return wait(0, "created the new StatefulSet")
 
 
-def _confirm_absence(kube: Kube, found: Sequence[Record]) -> None:
+def _confirm_absence(kube: Kube, found: Sequence[Backup]) -> None:
     place = namespace_of(found[-1].predecessor), name_of(found[-1].predecessor)
-    if records.read_records(kube, *place) != list(found) or kube.find(STATEFUL_SETS, *place):
+    if backups.read_backups(kube, *place) != list(found) or kube.find(STATEFUL_SETS, *place):
         raise Conflict(f"Another worker is recreating StatefulSet {place[1]}.")
 
 
-def _successor(record: Record) -> Object:
-    return succession.successor_of(record.predecessor, record.templates, record.name)
+def _successor(backup: Backup) -> Object:
+    return rules.successor_of(backup.predecessor, backup.templates, backup.name)
 
 
-def _restore(kube: Kube, live: Object, record: Record) -> Object:
-    predecessor = record.predecessor
-    if annotations_of(live)[PROVISIONAL] != record.name:
-        live = kube.json_patch(STATEFUL_SETS, live, succession.correction(live, _successor(record)))
+def _restore(kube: Kube, live: Object, backup: Backup) -> Object:
+    predecessor = backup.predecessor
+    if annotations_of(live)[PROVISIONAL] != backup.name:
+        live = kube.json_patch(STATEFUL_SETS, live, rules.correction(live, _successor(backup)))
 
     risky: dict[str, object] = {}
     retention = predecessor["spec"].get(RETENTION, RETAIN_ALL)
@@ -130,7 +131,7 @@ def _restore(kube: Kube, live: Object, record: Record) -> Object:
         live = kube.json_patch(STATEFUL_SETS, live, risky)
 
     # Last and by itself, because every write before it takes the fields that it sets.
-    state = _job_for(kube, live, record).metadata(live)
+    state = _job_for(kube, live, backup).metadata(live)
     restored: dict[str, object] = {}
     for part, changes in state.items():
         merged = {**(live["metadata"].get(part) or {}), **changes, PROVISIONAL: None}
@@ -141,19 +142,19 @@ def _restore(kube: Kube, live: Object, record: Record) -> Object:
     return kube.json_patch(STATEFUL_SETS, live, restored)
 
 
-def _job_for(kube: Kube, successor: Object, record: Record) -> JobState:
+def _job_for(kube: Kube, successor: Object, backup: Backup) -> JobState:
     """The job goes on if the templates are right. Either way, it never deletes again."""
-    job = job_of(record.predecessor) or JobState("running")
+    job = job_of(backup.predecessor) or JobState("running")
 
     def summary(templates: Sequence[Object]) -> list[tuple[object, ...]]:
         classes = ("storageClassName", "volumeAttributesClassName")
         return [(name_of(t), requested_bytes(t), *map(t["spec"].get, classes)) for t in templates]
 
-    if summary(list(templates_of(successor).values())) == summary(record.templates):
+    if summary(list(templates_of(successor).values())) == summary(backup.templates):
         return job
     message = (
         "The claims are changed, but the StatefulSet was created again with other templates "
-        f"before we could. Update {succession.manifest_of(successor)}, then run "
+        f"before we could. Update {manifest_of(successor)}, then run "
         "`kubetend volumes modify` again."
     )
     events.emit(kube, successor, "VolumesStopped", message, warning=True)
@@ -166,7 +167,7 @@ def _withdraw_late_create(kube: Kube, live: Object) -> Outcome:
     older = [d for d in dependents_of(kube, live) if d["metadata"]["creationTimestamp"] < born]
     if any(not is_terminating(dependent) for dependent in older):
         raise Refused(
-            "It was created from a record that is gone, and pods that are not ours to delete "
+            "It was created from a backup that is gone, and pods that are not ours to delete "
             f"depend on it. Check its spec, set its {RETENTION} as you want it, and remove "
             f"the annotation {PROVISIONAL}."
         )
@@ -175,7 +176,7 @@ def _withdraw_late_create(kube: Kube, live: Object) -> Outcome:
 
 
 def _adoption_pending(kube: Kube, live: Object) -> str:
-    return succession.adoption_pending(take_survey(kube, live), selected(kube, REVISIONS, live))
+    return rules.adoption_pending(take_survey(kube, live), selected(kube, REVISIONS, live))
 
 
 def _nudge(kube: Kube, live: Object) -> None:

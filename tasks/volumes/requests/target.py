@@ -13,17 +13,18 @@ from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
 from tasks.runtime.retry import read_modify_write
 from tasks.volumes import annotations
 from tasks.volumes.annotations import JobState, Wants, as_annotations, job_of
+from tasks.volumes.job.preflight import check_start
 from tasks.volumes.keys import STATEFUL_SET, Key
-from tasks.volumes.modes import check_start, mode_for, plan_for
-from tasks.volumes.plain import PlainMode
+from tasks.volumes.modes.choice import mode_for, plan_for
+from tasks.volumes.modes.statefulset import StatefulSetMode
+from tasks.volumes.modes.tidb_drive import DriveMode
+from tasks.volumes.modes.tidb_follow import FollowMode
 from tasks.volumes.reconciler import release_evictions
-from tasks.volumes.records import read_records
-from tasks.volumes.report import Report, describe_plan, report_on
+from tasks.volumes.recreation.backups import read_backups
+from tasks.volumes.recreation.rules import PROVISIONAL
+from tasks.volumes.requests.report import Report, describe_plan, report_on
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.succession import PROVISIONAL
 from tasks.volumes.survey import take_survey
-from tasks.volumes.tidb.drive import DriveMode
-from tasks.volumes.tidb.follow import FollowMode
 
 Annotations = Mapping[str, str | None]  # as in a merge patch: None removes one
 
@@ -101,7 +102,7 @@ class Target:
         mode = self._live_mode(name)
         release_evictions(mode, take_survey(self.kube, mode.stateful_set))
 
-    def _live_mode(self, name: str) -> PlainMode:
+    def _live_mode(self, name: str) -> StatefulSetMode:
         return mode_for(
             self.kube, self.settings, self.kube.get(STATEFUL_SETS, self.key.namespace, name)
         )
@@ -121,7 +122,7 @@ class Target:
             events.emit(self.kube, live, "VolumesCancelled", "Cancelled.", occasion=version)
         return is_open
 
-    def _vet(self, mode: PlainMode) -> Report:
+    def _vet(self, mode: StatefulSetMode) -> Report:
         live = mode.stateful_set
         with naming(f"{STATEFUL_SET}/{self.key.namespace}/{name_of(live)}"):
             survey = take_survey(self.kube, live)
@@ -132,7 +133,7 @@ class Target:
         advice = mode.advice(list(plan.edits))
         return describe_plan(mode, plan, Report(self.key.namespace, name_of(live), state, advice))
 
-    def _mode(self, live: Object) -> PlainMode:
+    def _mode(self, live: Object) -> StatefulSetMode:
         return mode_for(self.kube, self.settings, live)
 
     def _find(self, name: str) -> Object | None:
@@ -141,7 +142,7 @@ class Target:
     def _recreating(self, name: str, live: Object | None) -> bool:
         if live and PROVISIONAL in annotations_of(live):
             return True
-        return bool(read_records(self.kube, self.key.namespace, name))
+        return bool(read_backups(self.kube, self.key.namespace, name))
 
 
 @contextmanager

@@ -12,13 +12,13 @@ from redis.exceptions import LockError
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import REVISIONS, STATEFUL_SETS, annotations_of, name_of, namespace_of
 from tasks.runtime.text import plural
-from tasks.volumes import records
 from tasks.volumes.annotations import IN_PROGRESS
+from tasks.volumes.recreation import backups
 from tasks.volumes.settings import VolumesSettings
 
 
 @contextmanager
-def admission(runtime: Runtime) -> Iterator[str]:
+def slot(runtime: Runtime) -> Iterator[str]:
     """Yields why a job may not start now, or nothing. Mark the job inside the block."""
     lock = runtime.store.redis.lock(runtime.store.key("volumes", "admission"), timeout=10)
     if not lock.acquire(blocking=False):
@@ -38,6 +38,6 @@ def _in_progress(runtime: Runtime) -> set[tuple[str, str | None]]:
     for scope in runtime.settings.scopes:
         for marked in runtime.kube.list(STATEFUL_SETS, scope, labels=IN_PROGRESS):
             busy.add((namespace_of(marked), name_of(marked)))
-        for record in runtime.kube.list(REVISIONS, scope, labels=records.LABEL):
-            busy.add((namespace_of(record), annotations_of(record).get(records.STATEFUL_SET)))
+        for record in runtime.kube.list(REVISIONS, scope, labels=backups.LABEL):
+            busy.add((namespace_of(record), annotations_of(record).get(backups.STATEFUL_SET)))
     return busy

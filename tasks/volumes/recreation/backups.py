@@ -22,7 +22,7 @@ SUCCESSOR = "kubetend.io/successor"
 
 
 @dataclass(frozen=True)
-class Record:
+class Backup:
     object: Object
 
     @property
@@ -53,7 +53,7 @@ class Record:
 
 
 def version_of(stateful_set: Object) -> int:
-    """resourceVersions of one kind grow with every write, so they order the records."""
+    """resourceVersions of one kind grow with every write, so they order the backups."""
     return int(stateful_set["metadata"]["resourceVersion"])
 
 
@@ -61,22 +61,22 @@ def labels_for(name: str) -> dict[str, str]:
     return {LABEL: hashlib.sha256(name.encode()).hexdigest()[:32]}
 
 
-def read_records(kube: Kube, namespace: str, name: str) -> list[Record]:
+def read_backups(kube: Kube, namespace: str, name: str) -> list[Backup]:
     """Oldest first."""
-    records = []
+    backups = []
     for found in kube.list(REVISIONS, namespace, labels=f"{LABEL}={labels_for(name)[LABEL]}"):
         if found["data"].get("v") != FORMAT:
-            raise Refused(f"Record {name_of(found)} is from a newer kubetend. Upgrade this one.")
+            raise Refused(f"Backup {name_of(found)} is from a newer kubetend. Upgrade this one.")
         saved = found["data"]["statefulSet"]
-        # A record may only bring back the set that it lies beside.
+        # A backup may only bring back the set that it lies beside.
         if (namespace_of(saved), name_of(saved)) == (namespace, name):
-            records.append(Record(found))
-    return sorted(records, key=lambda record: record.version)
+            backups.append(Backup(found))
+    return sorted(backups, key=lambda backup: backup.version)
 
 
-def new_record(
+def new_backup(
     stateful_set: Object, templates: Sequence[Object], dependents: Sequence[Object]
-) -> Record:
+) -> Backup:
     metadata = {
         "name": f"kubetend-{uid_of(stateful_set)}-{version_of(stateful_set)}",
         "namespace": namespace_of(stateful_set),
@@ -89,25 +89,25 @@ def new_record(
         "templates": templates,
         "dependents": [uid_of(dependent) for dependent in dependents],
     }
-    return Record({"metadata": metadata, "revision": 0, "data": data})
+    return Backup({"metadata": metadata, "revision": 0, "data": data})
 
 
-def save(kube: Kube, record: Record) -> None:
+def save(kube: Kube, backup: Backup) -> None:
     with suppress(AlreadyExists):  # the name says that it is of this very version
-        kube.create(REVISIONS, {**record.object, "data": _as_go_writes(record.object["data"])})
+        kube.create(REVISIONS, {**backup.object, "data": _as_go_writes(backup.object["data"])})
 
 
-def name_successor(kube: Kube, record: Record, successor: Object) -> Record:
-    """Guarded, so it also confirms that the record still stands."""
+def name_successor(kube: Kube, backup: Backup, successor: Object) -> Backup:
+    """Guarded, so it also confirms that the backup still stands."""
     changes = {"metadata": {"annotations": {SUCCESSOR: uid_of(successor)}}}
-    return Record(kube.patch(REVISIONS, record.object, changes))
+    return Backup(kube.patch(REVISIONS, backup.object, changes))
 
 
-def discard(kube: Kube, records: Sequence[Record]) -> None:
-    """Oldest first, so that a crash never leaves an old record looking like the newest."""
-    for record in records:
+def discard(kube: Kube, backups: Sequence[Backup]) -> None:
+    """Oldest first, so that a crash never leaves an old backup looking like the newest."""
+    for backup in backups:
         with suppress(NotFound):
-            kube.delete(REVISIONS, record.object, unchanged=True)
+            kube.delete(REVISIONS, backup.object, unchanged=True)
 
 
 def _as_go_writes(data: Object) -> orjson.Fragment:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, annotations_of, dig
 from tasks.volumes.annotations import Wants
+from tasks.volumes.modes.tidb_drive import DriveMode
 from tasks.volumes.rules import Survey
 from tasks.volumes.tidb import layout, phases
-from tasks.volumes.tidb.drive import DriveMode
 
 REPLACING_WARNING = (
     "If the operator runs with its VolumeReplacing gate, which the TidbCluster does not show, "

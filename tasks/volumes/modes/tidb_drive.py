@@ -10,10 +10,11 @@ from tasks.runtime.objects import Object, dig, name_of
 from tasks.volumes import annotations
 from tasks.volumes.annotations import Wants
 from tasks.volumes.claims import ClaimChange
-from tasks.volumes.plain import PlainMode
-from tasks.volumes.rules import Survey, templates_of
+from tasks.volumes.modes.statefulset import StatefulSetMode
+from tasks.volumes.recreation.rules import rollout_pending
+from tasks.volumes.rules import Survey
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.succession import rollout_pending
+from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout, phases
 
 CONDITION = "LeaderEvicting"
@@ -21,7 +22,7 @@ _REASON = "ModifyVolume"
 _DEFAULT_EVICTION_TIMEOUT = "1500m"
 
 
-class DriveMode(PlainMode):
+class DriveMode(StatefulSetMode):
     asking = layout.EVICT_LEADER
     skips_obstacles = True
 

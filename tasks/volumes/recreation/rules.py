@@ -1,7 +1,7 @@
 """Decides when a StatefulSet may be replaced, and what its successor looks like."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from tasks.runtime.objects import (
     Object,
@@ -13,38 +13,13 @@ from tasks.runtime.objects import (
     owners_of,
     uid_of,
 )
-from tasks.volumes.rules import Survey, ordinals_of, templates_of
+from tasks.volumes.rules import Survey
+from tasks.volumes.statefulsets import controller_of, ordinals_of, templates_of
 
-# On a successor until it is confirmed and restored: the name of the record it was made from.
+# On a successor until it is confirmed and restored: the name of the backup it was made from.
 PROVISIONAL = "kubetend.io/recreated-from"
 RETENTION = "persistentVolumeClaimRetentionPolicy"
 RETAIN_ALL = {"whenDeleted": "Retain", "whenScaled": "Retain"}
-
-
-def controller_of(obj: Object) -> Object | None:
-    return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
-
-
-def _requirements(stateful_set: Object) -> list[tuple[str, str, list[str]]]:
-    selector = stateful_set["spec"]["selector"]
-    exact = [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()]
-    expressions = selector.get("matchExpressions") or []
-    return exact + [(e["key"], e["operator"], e.get("values") or []) for e in expressions]
-
-
-def selector_of(stateful_set: Object) -> str:
-    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-    return ",".join(
-        forms[operator].format(key, ",".join(values))
-        for key, operator, values in _requirements(stateful_set)
-    )
-
-
-def selects(stateful_set: Object, labels: Mapping[str, str]) -> bool:
-    return all(
-        (labels.get(key) in values if values else key in labels) == (operator in ("In", "Exists"))
-        for key, operator, values in _requirements(stateful_set)
-    )
 
 
 def rollout_pending(survey: Survey) -> str:
@@ -105,7 +80,7 @@ def was_orphaned(predecessor: Object, recorded: Sequence[str], found: Iterable[O
     return any(not controller_of(obj) and not is_terminating(obj) for obj in survivors)
 
 
-def successor_of(predecessor: Object, templates: Sequence[Object], record: str) -> Object:
+def successor_of(predecessor: Object, templates: Sequence[Object], backup: str) -> Object:
     """A create has no precondition and may come late, so this one can delete no claim."""
     metadata = predecessor["metadata"]
     return {
@@ -113,7 +88,7 @@ def successor_of(predecessor: Object, templates: Sequence[Object], record: str) 
             "name": metadata["name"],
             "namespace": metadata["namespace"],
             "labels": labels_of(predecessor),
-            "annotations": {**annotations_of(predecessor), PROVISIONAL: record},
+            "annotations": {**annotations_of(predecessor), PROVISIONAL: backup},
         },
         "spec": {
             **copy.deepcopy(predecessor["spec"]),
@@ -124,7 +99,7 @@ def successor_of(predecessor: Object, templates: Sequence[Object], record: str) 
 
 
 def correction(late: Object, current: Object) -> dict[str, object]:
-    """JSON pointers that turn a successor made from an old record into the current one."""
+    """JSON pointers that turn a successor made from an old backup into the current one."""
     immutable = ("selector", "serviceName", "podManagementPolicy", "volumeClaimTemplates")
     kept = {key: value for key, value in late["spec"].items() if key in immutable}
     changed = {key: value for key, value in current["spec"].items() if key not in immutable}
@@ -133,9 +108,3 @@ def correction(late: Object, current: Object) -> dict[str, object]:
         "/metadata/labels": labels_of(current),
         "/metadata/annotations": annotations_of(current),
     }
-
-
-def manifest_of(stateful_set: Object) -> str:
-    """Where the templates are written down."""
-    release = annotations_of(stateful_set).get("meta.helm.sh/release-name")
-    return f"the values of Helm release {release}" if release else "its manifest"

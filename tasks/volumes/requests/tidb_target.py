@@ -6,13 +6,20 @@ from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
 from tasks.volumes import annotations
 from tasks.volumes.annotations import Wants
 from tasks.volumes.keys import Key
-from tasks.volumes.plain import PlainMode
-from tasks.volumes.report import Report
+from tasks.volumes.modes.statefulset import StatefulSetMode
+from tasks.volumes.modes.tidb_drive import DriveMode
+from tasks.volumes.modes.tidb_follow import REPLACING_WARNING, FollowMode
+from tasks.volumes.requests.report import Report
+from tasks.volumes.requests.target import (
+    Annotations,
+    Proposal,
+    Target,
+    annotated,
+    naming,
+    reopening,
+)
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.target import Annotations, Proposal, Target, annotated, naming, reopening
 from tasks.volumes.tidb import layout
-from tasks.volumes.tidb.drive import DriveMode
-from tasks.volumes.tidb.follow import REPLACING_WARNING, FollowMode
 from tasks.volumes.tidb.layout import TIDB_CLUSTERS
 
 
@@ -81,7 +88,7 @@ class TidbTarget(Target):
             raise Refused(f"{self.key} is changed by its operator, which cannot be told to stop.")
         return super().cancel()
 
-    def _mode(self, live: Object) -> PlainMode:
+    def _mode(self, live: Object) -> StatefulSetMode:
         mode = DriveMode if self.needs_fleet else FollowMode
         return mode(self.kube, self.settings, live, self._cluster, name_of(live).rpartition("-")[2])
 

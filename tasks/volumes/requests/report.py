@@ -9,13 +9,14 @@ from tasks.runtime.objects import Object, name_of, namespace_of
 from tasks.runtime.quantity import format_bytes
 from tasks.volumes.annotations import as_annotations, job_of
 from tasks.volumes.claims import ClaimChange, capacity_bytes
-from tasks.volumes.modes import check_start, plan_for
-from tasks.volumes.plain import PlainMode
+from tasks.volumes.job.preflight import check_start
+from tasks.volumes.modes.choice import plan_for
+from tasks.volumes.modes.statefulset import StatefulSetMode
+from tasks.volumes.modes.tidb_drive import DriveMode
+from tasks.volumes.modes.tidb_follow import FollowMode
 from tasks.volumes.rules import Plan, PodStep
 from tasks.volumes.survey import take_survey
 from tasks.volumes.tidb import phases
-from tasks.volumes.tidb.drive import DriveMode
-from tasks.volumes.tidb.follow import FollowMode
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Report:
     edits: list[str] = field(default_factory=list)
 
 
-def report_on(kube: Kube, mode: PlainMode, *, dry_runs: bool = False) -> Report:
+def report_on(kube: Kube, mode: StatefulSetMode, *, dry_runs: bool = False) -> Report:
     """With `dry_runs`, a job that has not started is put through every check of its start."""
     stateful_set = mode.stateful_set
     place = namespace_of(stateful_set), name_of(stateful_set)
@@ -57,16 +58,16 @@ def report_on(kube: Kube, mode: PlainMode, *, dry_runs: bool = False) -> Report:
     return describe_plan(mode, plan, Report(*place, state, message))
 
 
-def describe_plan(mode: PlainMode, plan: Plan, heading: Report) -> Report:
+def describe_plan(mode: StatefulSetMode, plan: Plan, heading: Report) -> Report:
     claims = [_row(mode, step, change) for step in plan.steps for change in step.changes]
     return replace(heading, claims=claims, edits=list(plan.edits))
 
 
-def _class_pending(mode: PlainMode, change: ClaimChange) -> bool:
+def _class_pending(mode: StatefulSetMode, change: ClaimChange) -> bool:
     return isinstance(mode, FollowMode) and mode.class_pending(change.claim, change.template)
 
 
-def _row(mode: PlainMode, step: PodStep, change: ClaimChange) -> Object:
+def _row(mode: StatefulSetMode, step: PodStep, change: ClaimChange) -> Object:
     progress = change.progress
     if progress == "pending" and mode.is_asked(step.pod):
         progress = "evicting leaders"

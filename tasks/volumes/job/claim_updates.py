@@ -19,15 +19,15 @@ from tasks.runtime.outcome import Outcome, wait
 from tasks.runtime.quantity import format_bytes
 from tasks.volumes.annotations import MODIFIED_UNDER, JobState
 from tasks.volumes.claims import ClaimChange, capacity_bytes
-from tasks.volumes.plain import PlainMode
+from tasks.volumes.modes.statefulset import StatefulSetMode
 from tasks.volumes.rules import Plan, PodStep
 
 _QUICKEST_POLL, _SLOWEST_POLL = 0.25, 10.0
 
 
 @dataclass
-class Walk:
-    mode: PlainMode
+class ClaimUpdates:
+    mode: StatefulSetMode
     plan: Plan
     job: JobState
 

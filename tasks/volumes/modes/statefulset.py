@@ -9,14 +9,14 @@ from tasks.volumes.annotations import Wants
 from tasks.volumes.claims import ClaimChange
 from tasks.volumes.rules import Survey
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.succession import controller_of, manifest_of
+from tasks.volumes.statefulsets import controller_of, manifest_of
 
 # The handshake on a pod: we ask with the time, and whoever moves its leaders echoes that value.
 EVICT_LEADER = "kubetend.io/evict-leader"
 LEADER_EVICTED = "kubetend.io/leader-evicted"
 
 
-class PlainMode:
+class StatefulSetMode:
     asking = EVICT_LEADER
     skips_obstacles = False  # whether other claims go on when one cannot change
 

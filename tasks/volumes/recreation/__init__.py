@@ -1,0 +1,1 @@
+"""Replacing a StatefulSet under its running pods, to change its volume templates."""

@@ -1,0 +1,1 @@
+"""What commands do: find, check, submit, report on and cancel requests."""
