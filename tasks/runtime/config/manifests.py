@@ -83,7 +83,9 @@ class ObjectReader:
                 yield from self._flatten(item, implied, origin, line)
             return
         if not isinstance(value, dict):
-            raise origin.fault("this is other than Kubernetes objects, or is cut short", line)
+            raise origin.fault(
+                "it holds something other than Kubernetes objects, or is cut short", line
+            )
         kind = _kind(value) or implied
         if kind == "Table":
             raise origin.fault(_IS_TABLE)

@@ -50,6 +50,14 @@ def test_we_take_the_route_that_kubectl_takes(
         assert tunnel.logins == logins * 2
 
 
+def test_plain_http_is_forwarded_whole(proxied, kubeconfig, dead_port):
+    proxy, _ = proxied
+    server = f"http://127.0.0.1:{dead_port}"
+    config = kubeconfig(cluster={"server": server, "proxy-url": proxy.url})
+    assert config.kube.read("ask", "/version")["major"] == "1"
+    assert proxy.requests == [("GET", f"{server}/version")]
+
+
 def test_a_dead_proxy_is_named_without_its_password(kubeconfig, dead_port):
     for scheme in ("http", "socks5"):
         config = kubeconfig(cluster={"proxy-url": f"{scheme}://me:hunter2@127.0.0.1:{dead_port}"})
