@@ -1,22 +1,25 @@
 -- The ledger: which keys need a pass, and when each is sent. Every call is atomic.
 --
 -- Per job, under <prefix>:ledger:<job>:
---   entries        hash, key -> {v, state, lane, failures, crashes, causes, last}
+--   entries        hash, key -> {v, state, lane, failures, crashes, causes, last, delay, since}
 --   ready:<lane>   sorted set of keys, by the time they became ready
 --   lanes          set of the lanes that have ready keys
 --   timers         sorted set of resting and refused keys, by the time they are due
---   flights        hash, ticket -> {v, lane, keys, claimed}: one message each
+--   flights        hash, ticket -> {v, lane, keys, since, suspect, claimed, lease}: one message each
 --   leases         sorted set of tickets, by the time they expire
 --   flying         hash, lane -> number of flights
+--   turns          hash, lane -> when it last sent a message and still had keys ready
 --   failing:<lane> set for a minute after a message in which every pass failed
 --   echo:<key>:<stamp>  set for 30 s for each version that a pass wrote
 --
--- Only the last two expire; the others empty as work ends. Losing all of it costs one relist.
+-- Per system, <prefix>:ledger:<system> is a hash from each busy job's name to its policy.
+--
+-- Only failing and echo expire; the others empty as work ends. Losing all of it costs one relist.
 --
 --   (none) -> ready -> sent -> running -> (none) | ready | resting | refused
 --
--- A backlog waits here, not in the broker. Each lane may have only a window of messages out, so
--- the queue stays short and a burst in one lane delays another by one message at most.
+-- A backlog waits here, not in the broker. Each lane, and each system as a whole, may have only a
+-- window of messages out, so one system's burst or outage delays another by one message at most.
 
 local operation, request = ARGV[1], cjson.decode(ARGV[2])
 local prefix = request.prefix
@@ -26,6 +29,7 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local ECHO_MS, FAILING_MS, REFUSAL_MS = 30000, 60000, 6 * 3600 * 1000
 local MOST_CAUSES, MOST_PER_SWEEP, LONGEST_SEARCHED_QUEUE = 16, 2000, 5000
 local CRASHES_BEFORE_BACKOFF = 3
+local SYSTEM_SHARE, CLOCK_SLACK_MS, TIMERS_SAMPLED = 0.75, 1000, 4
 
 local messages = {}
 
@@ -52,7 +56,7 @@ local function make_ready(job, key, entry, since)
 end
 
 local function set_aside(job, key, entry, state, delay)
-  entry.state, entry.causes = state, nil
+  entry.state, entry.causes, entry.delay = state, nil, delay
   save(job, 'entries', key, entry)
   redis.call('ZADD', at(job, 'timers'), now + delay, key)
 end
@@ -66,40 +70,129 @@ local function land(job, ticket, flight)
 end
 
 local slots
-local function window(job, lane)
-  if redis.call('EXISTS', at(job, 'failing:' .. lane)) == 1 then return 1 end
+local function count_slots()
   if not slots then
     slots = 0
-    for _, worker in ipairs(redis.call('ZRANGEBYSCORE', prefix .. ':roster:worker', now, '+inf')) do
+    local roster = prefix .. ':roster:worker'
+    local latest = now + 2 * request.roster_ttl
+    for _, worker in ipairs(redis.call('ZRANGEBYSCORE', roster, now, latest)) do
       slots = slots + cjson.decode(worker).slots
     end
   end
-  return math.max(1, math.floor(slots * job.share))
+  return slots
 end
 
--- Spreads each lane's ready keys over the free part of its window.
-local function dispatch(job)
-  if not request.tickets then return end
-  for _, lane in ipairs(redis.call('SMEMBERS', at(job, 'lanes'))) do
-    local ready = at(job, 'ready:' .. lane)
-    local waiting = redis.call('ZCARD', ready)
-    local free = window(job, lane) - (redis.call('HGET', at(job, 'flying'), lane) or 0)
-    while waiting > 0 and free > 0 do
-      local popped = redis.call('ZPOPMIN', ready, math.min(job.batch, math.ceil(waiting / free)))
-      local ticket, keys = request.tickets .. string.format('%06x', #messages), {}
-      for i = 1, #popped, 2 do
-        local entry = load(job, 'entries', popped[i])
-        entry.state = 'sent'
-        save(job, 'entries', popped[i], entry)
-        keys[#keys + 1] = popped[i]
-      end
-      save(job, 'flights', ticket, {lane = lane, keys = keys, since = tonumber(popped[2])})
-      redis.call('ZADD', at(job, 'leases'), now + request.lease, ticket)
-      redis.call('HINCRBY', at(job, 'flying'), lane, 1)
-      messages[#messages + 1] = {job.name, ticket, keys}
-      waiting, free = waiting - #keys, free - 1
+-- Two where there is room, so that one long pass does not hold up the rest of its system.
+local function system_window()
+  if count_slots() == 1 then return 1 end
+  return math.max(2, math.floor(slots * SYSTEM_SHARE))
+end
+
+-- The jobs of this job's system that have keys ready or messages out.
+local function busy_jobs(job)
+  local registry, jobs = prefix .. ':ledger:' .. job.system, {}
+  local policies = {}
+  for _, text in ipairs(redis.call('HVALS', registry)) do
+    local policy = cjson.decode(text)
+    policies[policy.name] = policy
+  end
+  local was_busy = policies[job.name]
+  policies[job.name] = job
+  for name, each in pairs(policies) do
+    if redis.call('EXISTS', at(each, 'lanes'), at(each, 'flights')) > 0 then
+      each.out = redis.call('HLEN', at(each, 'flights'))
+      jobs[#jobs + 1] = each
+      if each == job and not was_busy then redis.call('HSET', registry, name, cjson.encode(job)) end
+    elseif each ~= job or was_busy then
+      redis.call('HDEL', registry, name)
     end
-    if waiting == 0 then redis.call('SREM', at(job, 'lanes'), lane) end
+  end
+  return jobs
+end
+
+local function describe_lane(job, name)
+  local ready = at(job, 'ready:' .. name)
+  local head = redis.call('ZRANGE', ready, 0, 0, 'WITHSCORES')
+  local failing = redis.call('EXISTS', at(job, 'failing:' .. name)) == 1
+  return {
+    job = job, name = name, ready = ready,
+    waiting = redis.call('ZCARD', ready),
+    out = tonumber(redis.call('HGET', at(job, 'flying'), name) or 0),
+    window = failing and 1 or math.max(1, math.floor(count_slots() * job.share)),
+    turn = math.max(head[2] or 0, redis.call('HGET', at(job, 'turns'), name) or 0),
+    -- Likely to hang again. Such lanes leave one of their system's slots to the others.
+    suspect = name ~= '' and head[1] and (failing or load(job, 'entries', head[1]).failures > 0),
+  }
+end
+
+local function count_suspect_flights(jobs)
+  local count = 0
+  for _, job in ipairs(jobs) do
+    for _, text in ipairs(redis.call('HVALS', at(job, 'flights'))) do
+      if cjson.decode(text).suspect then count = count + 1 end
+    end
+  end
+  return count
+end
+
+-- Jobs take turns, and so do the lanes of a job.
+local function goes_before(a, b)
+  if a.job.out ~= b.job.out then return a.job.out < b.job.out end
+  if a.out ~= b.out then return a.out < b.out end
+  return a.turn < b.turn
+end
+
+local function send(lane, count)
+  local job, popped = lane.job, redis.call('ZPOPMIN', lane.ready, count)
+  local ticket, keys = request.tickets .. string.format('%06x', #messages), {}
+  for i = 1, #popped, 2 do
+    local entry = load(job, 'entries', popped[i])
+    entry.state = 'sent'
+    save(job, 'entries', popped[i], entry)
+    keys[#keys + 1] = popped[i]
+  end
+  save(job, 'flights', ticket,
+    {lane = lane.name, keys = keys, since = tonumber(popped[2]), suspect = lane.suspect or nil})
+  redis.call('ZADD', at(job, 'leases'), now + request.lease, ticket)
+  redis.call('HINCRBY', at(job, 'flying'), lane.name, 1)
+  messages[#messages + 1] = {job.name, ticket, keys}
+  job.out, lane.out, lane.waiting, lane.turn = job.out + 1, lane.out + 1, lane.waiting - #keys, now
+  if lane.waiting > 0 then
+    redis.call('HSET', at(job, 'turns'), lane.name, now)
+  else
+    redis.call('HDEL', at(job, 'turns'), lane.name)
+    redis.call('SREM', at(job, 'lanes'), lane.name)
+  end
+end
+
+-- Spreads the ready keys of this job's whole system over the free part of its window.
+local function dispatch(of_job)
+  if not request.tickets then return end
+  local jobs = busy_jobs(of_job)
+  if #jobs == 0 then return end
+  local free, lanes, any_suspect = system_window(), {}, false
+  for _, job in ipairs(jobs) do free = free - job.out end
+  if free <= 0 then return end
+  for _, job in ipairs(jobs) do
+    for _, name in ipairs(redis.call('SMEMBERS', at(job, 'lanes'))) do
+      lanes[#lanes + 1] = describe_lane(job, name)
+      any_suspect = any_suspect or lanes[#lanes].suspect
+    end
+  end
+  local suspect_free = math.max(1, system_window() - 1)
+  if any_suspect then suspect_free = suspect_free - count_suspect_flights(jobs) end
+  while free > 0 do
+    local next
+    for _, lane in ipairs(lanes) do
+      local may = lane.waiting > 0 and lane.out < lane.window and
+        (suspect_free > 0 or not lane.suspect)
+      if may and (not next or goes_before(lane, next)) then next = lane end
+    end
+    if not next then return end
+    local spread = math.ceil(next.waiting / math.min(free, next.window - next.out))
+    send(next, math.min(next.job.batch, spread))
+    free = free - 1
+    if next.suspect then suspect_free = suspect_free - 1 end
   end
 end
 
@@ -128,10 +221,39 @@ local function expire(job, ticket)
       make_ready(job, key, entry, flight.since)
     else
       -- The jitter parts a key that kills its worker from the keys that shared its message.
+      entry.since = entry.since or now
       entry.last = {verdict = 'failed', started = now,
         message = 'Its worker died or stalled ' .. entry.crashes .. ' times. See the worker logs.'}
       set_aside(job, key, entry, 'resting', math.random(1000, 10000 * math.min(entry.crashes, 30)))
     end
+  end
+end
+
+-- After Redis's clock has stepped back, deadlines lie further ahead than they were ever set.
+local function mend_deadlines(job)
+  local leases, timers = at(job, 'leases'), at(job, 'timers')
+  local far = now + request.lease + CLOCK_SLACK_MS
+  for _, ticket in ipairs(redis.call('ZRANGEBYSCORE', leases, far, '+inf')) do
+    local latest = now + (load(job, 'flights', ticket).lease or request.lease)
+    redis.call('ZADD', leases, 'LT', latest, ticket)
+  end
+
+  local function mend(scored)
+    local mended = false
+    for i = 1, #scored, 2 do
+      local key, entry = scored[i], load(job, 'entries', scored[i])
+      local delay = entry.delay or REFUSAL_MS
+      if tonumber(scored[i + 1]) > now + delay + CLOCK_SLACK_MS then
+        entry.last.started = math.min(entry.last.started, now)
+        set_aside(job, key, entry, entry.state, delay)
+        mended = true
+      end
+    end
+    return mended
+  end
+  -- A step moves every timer, so a sample shows it without reading them all at each sweep.
+  if mend(redis.call('ZRANDMEMBER', timers, TIMERS_SAMPLED, 'WITHSCORES') or {}) then
+    mend(redis.call('ZRANGE', timers, 0, -1, 'WITHSCORES'))
   end
 end
 
@@ -164,7 +286,7 @@ function operations.claim()
   local job, claimed = request.job, {}
   local flight = load(job, 'flights', request.ticket)
   if not flight or flight.claimed then return claimed end
-  flight.claimed = now
+  flight.claimed, flight.lease = now, request.lease
   save(job, 'flights', request.ticket, flight)
   redis.call('ZADD', at(job, 'leases'), now + request.lease, request.ticket)
   for _, key in ipairs(flight.keys) do
@@ -202,7 +324,9 @@ function operations.finish()
     entry.failures = result.verdict == 'failed' and entry.failures + 1 or 0
     entry.crashes = nil
     entry.last = {verdict = result.verdict, message = result.message, reason = result.reason,
-      started = flight.claimed}
+      started = flight.claimed, explained = result.explained}
+    local in_trouble = result.verdict == 'failed' or result.verdict == 'refused'
+    entry.since = in_trouble and (entry.since or now) or nil
     if changed then
       make_ready(job, key, entry)
     elseif result.verdict == 'done' then
@@ -227,6 +351,7 @@ function operations.sweep()
     return redis.call('ZRANGEBYSCORE', at(job, part), '-inf', now, 'LIMIT', 0, MOST_PER_SWEEP)
   end
   for _, job in ipairs(request.jobs) do
+    mend_deadlines(job)
     for _, ticket in ipairs(due(job, 'leases')) do expire(job, ticket) end
     for _, key in ipairs(due(job, 'timers')) do
       local entry = load(job, 'entries', key)

@@ -12,6 +12,7 @@ import orjson
 from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.store.connection import Store, decode
+from tasks.runtime.store.members import ROSTER_TTL
 
 # Publishes one message: the task's name, the ticket and the keys.
 Send = Callable[[str, str, Sequence[str]], None]
@@ -22,6 +23,8 @@ class Job(Protocol):
 
     @property
     def name(self) -> str: ...
+    @property
+    def system(self) -> str: ...
     @property
     def batch(self) -> int: ...
     @property
@@ -38,6 +41,8 @@ class Entry:
     failures: int
     last: Outcome | None
     started: int
+    since: float | None = None  # since when its passes have failed or been refused
+    explained: bool = False  # whether its latest pass reported findings
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,7 @@ class Ledger:
                 "verdict": result.outcome.verdict,
                 "message": result.outcome.message,
                 "reason": result.outcome.reason,
+                "explained": bool(result.outcome.findings),
                 "delay": round(result.outcome.delay * 1000),
                 "written": result.written,
             }
@@ -134,6 +140,7 @@ class Ledger:
 
     def _run(self, operation: str, **request: Any) -> Any:
         request.update(prefix=self._store.prefix, lease=round(self.lease * 1000))
+        request.update(roster_ttl=round(ROSTER_TTL * 1000))
         if self._send:
             request["tickets"] = str(uuid.uuid4())[:-6]  # the script numbers them
         reply, messages = self._script(args=[operation, orjson.dumps(request)])
@@ -145,11 +152,18 @@ class Ledger:
 
 
 def _policy(job: Job) -> dict[str, Any]:
-    return {"name": job.name, "batch": job.batch, "share": job.share}
+    return {"name": job.name, "system": job.system, "batch": job.batch, "share": job.share}
 
 
 def _entry(text: str) -> Entry:
     stored = decode(text)
-    last = stored.get("last")
-    outcome = Outcome(last["verdict"], last["message"], 0, last.get("reason", "")) if last else None
-    return Entry(stored["state"], stored["failures"], outcome, last["started"] if last else 0)
+    if not (last := stored.get("last")):
+        return Entry(stored["state"], stored["failures"], None, 0)
+    return Entry(
+        stored["state"],
+        stored["failures"],
+        Outcome(last["verdict"], last["message"], reason=last.get("reason", "")),
+        last["started"],
+        stored.get("since", last["started"]) / 1000,
+        last.get("explained", False),
+    )

@@ -30,13 +30,19 @@ def node_name(role: Role) -> str:
 
 def active_leader(store: Store) -> str | None:
     holder = store.redis.get(store.key("leader"))
-    return decode(holder)["name"] if holder else None
+    return decode(holder)["name"] if holder and not _outlasts_its_ttl(store) else None
+
+
+def _outlasts_its_ttl(store: Store) -> bool:
+    """So it does after Redis's clock has stepped back, until a live holder renews it."""
+    return bool(store.redis.pttl(store.key("leader")) > LEADER_TTL * 1000)
 
 
 class LeaderLock:
     """Decides who watches and schedules. It fences nothing: a pause can void it unnoticed."""
 
     def __init__(self, store: Store, name: str) -> None:
+        self._store = store
         self._name = name
         self._lock = store.redis.lock(
             store.key("leader"), timeout=LEADER_TTL, blocking=False, thread_local=False
@@ -44,7 +50,11 @@ class LeaderLock:
 
     def acquire(self) -> bool:
         token = encode({"name": self._name, "term": uuid.uuid4().hex})
-        return bool(self._lock.acquire(token=token))
+        if self._lock.acquire(token=token):
+            return True
+        if _outlasts_its_ttl(self._store):
+            self._store.redis.pexpire(self._lock.name, round(LEADER_TTL * 1000))
+        return False
 
     def renew(self) -> bool:
         try:
@@ -73,13 +83,16 @@ class Roster:
         with self._redis.pipeline() as pipeline:
             pipeline.zadd(self._key, {encode(vars(member)): now + ROSTER_TTL * 1000})
             pipeline.zremrangebyscore(self._key, "-inf", now)
+            pipeline.zremrangebyscore(self._key, now + 2 * ROSTER_TTL * 1000, "+inf")
             pipeline.execute()
 
     def leave(self, member: Member) -> None:
         self._redis.zrem(self._key, encode(vars(member)))
 
     def live(self) -> list[Member]:
-        found = map(decode, self._redis.zrangebyscore(self._key, self._now_ms(), "+inf"))
+        # A later expiry than any heartbeat gives was left by a clock that has stepped back.
+        now = self._now_ms()
+        found = map(decode, self._redis.zrangebyscore(self._key, now, now + 2 * ROSTER_TTL * 1000))
         return sorted((Member(m["name"], m["slots"]) for m in found), key=lambda m: m.name)
 
     def _now_ms(self) -> int:

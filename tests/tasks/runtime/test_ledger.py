@@ -1,6 +1,7 @@
 """The ledger on real Redis."""
 
 import uuid
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
@@ -138,6 +139,58 @@ def test_a_key_that_keeps_killing_its_worker_backs_off_and_is_reported(bench):
     assert "died or stalled 3 times" in dict(bench.ledger.entries(JOB))["a"].last.message
 
 
+PATROL = replace(JOB, name="kubetend.test.patrol", batch=1, lane=lambda key: key)
+OTHER = Job("kubetend.other.run", None, "")
+
+
+def finish(bench, job, outcome):
+    ticket, keys = bench.broker.pop(0)
+    assert list(bench.ledger.claim(job, ticket)) == keys
+    bench.ledger.finish(job, ticket, dict.fromkeys(keys, Result(outcome)))
+
+
+def test_200_hung_lanes_leave_a_slot_to_other_systems(bench):
+    bench.ledger.add(PATROL, [f"t{n:03}" for n in range(200)])
+    bench.ledger.add(JOB, ["a"])
+    bench.ledger.add(OTHER, ["volume"])
+    assert [keys for _, keys in bench.broker][3:] == [["volume"]], "three of four slots, in all"
+
+    finish(bench, PATROL, failed("hung"))
+    assert bench.broker[-1][1] == ["a"], "the system's jobs take turns"
+
+
+def test_lanes_that_failed_last_time_leave_a_slot_to_healthy_ones(bench):
+    hung = [f"t{n:02}" for n in range(20)]
+    bench.ledger.add(PATROL, hung)
+    for _ in hung:
+        finish(bench, PATROL, failed("hung", at_least=60))
+    bench.redis.delete(*bench.redis.keys("*:failing:*"))  # as after a minute in the backlog
+    bench.ledger.add(PATROL, hung)
+    assert len(bench.broker) == 2
+    bench.ledger.add(PATROL, ["healthy"])
+    assert bench.broker[2][1] == ["healthy"]
+
+
+def test_bursts_in_some_lanes_delay_another_by_a_message_each(bench):
+    bench.ledger.add(JOB, [f"{lane}{n:03}" for lane in "abcd" for n in range(100)])
+    bench.ledger.add(JOB, ["z"])
+    assert any("z" in bench.run(done()) for _ in range(3 + 4 + 2))
+
+
+@pytest.mark.parametrize("part", ["leases", "timers"])
+def test_a_deadline_from_before_the_clock_stepped_back_is_brought_near(bench, part):
+    bench.ledger.add(JOB, ["a"])
+    bench.run(wait(60, "soon")) if part == "timers" else bench.take()
+    key = bench.store.key("ledger", JOB.name, part)
+    ((member, deadline),) = bench.redis.zrange(key, 0, -1, withscores=True)
+    bench.ledger.sweep([JOB])
+    assert bench.redis.zscore(key, member) == deadline
+
+    bench.redis.zincrby(key, 86_400_000, member)
+    bench.ledger.sweep([JOB])
+    assert deadline <= bench.redis.zscore(key, member) < deadline + 60_000
+
+
 def test_any_interleaving_keeps_the_promises(own_redis):
     keys = st.sampled_from(["a1", "a2", "a3", "a4", "a5", "a/ü:6", "b1", "b2"])
     outcomes = st.sampled_from([done(), wait(60, "w"), failed("f", at_least=60), refused("r")])
@@ -201,6 +254,7 @@ def test_any_interleaving_keeps_the_promises(own_redis):
         def no_lane_exceeds_its_window(self):
             flying = self.bench.redis.hvals(self.bench.store.key("ledger", JOB.name, "flying"))
             assert all(0 < int(count) <= WINDOW for count in flying)
+            assert sum(map(int, flying)) <= 3
             assert all(len(keys) <= JOB.batch for _, keys in self.bench.broker)
 
         def teardown(self):
