@@ -11,6 +11,7 @@ import pytest
 from tasks.runtime.objects import CONFIG_MAPS, NAMESPACES, name_of
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Store
+from tests.promises.interface import assert_released_json_fields
 from tests.support.fleet import invoke
 from workers.demo.stage import Stage
 from workers.local.fleet import LocalFleet
@@ -84,6 +85,10 @@ def test_every_system_does_its_job_with_the_charts_permissions(helm, audited, li
         ("delete", "ingresses"),
         ("list", "endpointslices"),
     }
+
+    assert_released_json_fields(
+        {**cluster.environment(), **stage.exports}
+    )
 
     doctor = invoke("doctor", env=env)
     assert (doctor.exit_code, ACCOUNT in doctor.stdout) == (0, True), doctor.output
