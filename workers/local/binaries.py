@@ -72,6 +72,14 @@ HELM = (
         ("bin/helm",),
     ),
 )
+PROMETHEUS = (
+    Package(
+        "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+        "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+        34_940_655,
+        ("bin/prometheus",),
+    ),
+)
 COMPOSE = (
     Package(
         "docker-compose-5.5.1-hfc2019e_0.conda",

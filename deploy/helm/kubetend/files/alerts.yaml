@@ -2,6 +2,24 @@
 groups:
   - name: kubetend
     rules:
+      - alert: KubetendCriticalFinding
+        expr: >-
+          max by (namespace, job, system, code)
+          (kubetend_findings{job="kubetend",severity="critical",code!="no-worker"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.system }} reports {{ $labels.code }}."
+          description: "`kubetend findings {{ $labels.system }}` gives the cause and the next step."
+      - alert: KubetendErrorFinding
+        expr: >-
+          max by (namespace, job, system, code)
+          (kubetend_findings{job="kubetend",severity="error"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.system }} reports {{ $labels.code }}."
+          description: "`kubetend findings {{ $labels.system }}` gives the cause and the next step."
       - alert: KubetendHasNoLeader
         expr: absent(kubetend_leader{job="kubetend"} == 1)
         for: 2m
