@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args, get_origin
 
@@ -13,10 +14,12 @@ from deploy.features import permissions_by_feature
 from tasks.runtime import passes
 from tasks.runtime.clock import format_duration
 from tasks.runtime.config.loading import settings_model
-from tasks.runtime.settings import is_duration
+from tasks.runtime.settings import Settings, is_duration
+from tasks.runtime.store import acl
+from tasks.runtime.store.connection import Store
 from workers.cli.main import kubetend
 from workers.monitoring import exporter
-from workers.systems import SYSTEMS
+from workers.systems import CODES, SYSTEMS
 
 _STEPS: dict[object, str] = {list: "[].", tuple: "[].", dict: ".NAME."}
 _SCOPES = {"served": "served namespaces", "cluster": "cluster", "home": "home namespace"}
@@ -27,13 +30,16 @@ def reference(command: str) -> str:
     parts = [
         "# Reference",
         f"`{command}` writes this page from the code.",
-        "[Commands](#commands) · [Settings](#settings) · [Tasks](#tasks) · [Metrics](#metrics) · "
-        "[Permissions](#permissions)",
+        "[Commands](#commands) · [Settings](#settings) · [Findings](#findings) · "
+        "[Tasks](#tasks) · [Metrics](#metrics) · [Permissions](#permissions) · "
+        "[Redis ACL](#redis-acl)",
         *_commands(),
         *_settings(model),
+        *_findings(),
         *_tasks(),
         *_metrics(),
         *_permissions(),
+        *_redis_acl(),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -141,6 +147,16 @@ def _default(field: FieldInfo) -> str:
     return f"`{text}`" if len(text) < 60 else ""  # the description tells of a long one
 
 
+def _findings() -> Iterator[str]:
+    yield "## Findings"
+    yield (
+        "The severity is the worst that a code can have. The fleet's own codes are reported under "
+        "the system that they concern, where there is one."
+    )
+    rows = [(code.system, f"`{code.name}`", code.severity, code.meaning) for code in CODES]
+    yield _table(["System", "Code", "Severity", "Meaning"], rows)
+
+
 def _tasks() -> Iterator[str]:
     yield "## Tasks"
     yield (
@@ -189,3 +205,13 @@ def _permissions() -> Iterator[str]:
             for each in wanted
         ],
     )
+
+
+def _redis_acl() -> Iterator[str]:
+    yield "## Redis ACL"
+    yield (
+        "The least that a fleet needs, for database 0 and the default `redis_prefix`. For others, "
+        "`kubetend doctor` prints it when something is missing."
+    )
+    rules = f"ACL SETUSER kubetend on >PASSWORD {acl.rules(Store(Settings()))}"
+    yield "```\n" + textwrap.fill(rules, 100, break_on_hyphens=False) + "\n```"

@@ -15,6 +15,7 @@ from tasks.runtime.errors import KubetendError
 from tasks.runtime.logs import configure_logging
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import Member, Roster
+from workers.celery_app import heartbeat
 from workers.celery_app.config import make_celery
 from workers.celery_app.malformed_messages import DropMalformedMessages
 from workers.celery_app.registration import register
@@ -25,6 +26,7 @@ from workers.systems import enabled, read_settings
 settings = read_settings()
 app = make_celery(settings)
 app.steps["consumer"].add(DropMalformedMessages)
+app.steps["consumer"].add(heartbeat.Heartbeat)
 app.conf.beat_schedule = build_schedule(enabled(settings), settings)
 
 
@@ -47,12 +49,14 @@ def _on_setup_logging(**_: Any) -> None:
 
 
 def _on_worker_init(sender: Any, **_: Any) -> None:
+    from workers.celery_app.consumer import BatchingConsumer
+
     _hide_passwords_in_stats()
+    BatchingConsumer.store = runtime().store
     member = Member(sender.hostname, sender.concurrency)
     shared = running_settings.shared_part(settings)
     roster = Roster(runtime().store, "worker")
 
-    # Heartbeats come from the consumer's own loop, so they stop when it hangs.
     def announce(**_: Any) -> None:
         with suppress(StoreError):
             roster.announce(member)
@@ -62,7 +66,7 @@ def _on_worker_init(sender: Any, **_: Any) -> None:
         with suppress(StoreError):
             roster.leave(member)
 
-    signals.heartbeat_sent.connect(announce, weak=False)
+    heartbeat.beaten.connect(announce, weak=False)
     signals.worker_shutdown.connect(leave, weak=False)
     if port := settings.monitoring.worker_port:
         _serve_probes(port, member.slots)
@@ -93,7 +97,7 @@ def _serve_probes(port: int, slots: int) -> None:
     health = WorkerHealth(
         runtime().store, settings.monitoring.stall_after, lambda: len(reserved_requests) >= slots
     )
-    signals.heartbeat_sent.connect(health.on_heartbeat, weak=False)
+    heartbeat.beaten.connect(health.on_heartbeat, weak=False)
     signals.task_received.connect(health.on_message, weak=False)
     try:
         serve(settings.monitoring.address, port, health.start())

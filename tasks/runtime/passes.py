@@ -20,7 +20,8 @@ from tasks.runtime.metrics import Counter, Gauge, Histogram, Tally
 from tasks.runtime.outcome import Outcome, failed, refused, wait
 from tasks.runtime.retry import retry_after
 from tasks.runtime.store.connection import StoreError
-from tasks.runtime.system import Job, Request
+from tasks.runtime.store.schedule import Schedule
+from tasks.runtime.system import EVERYTHING, Job, Request
 from tasks.runtime.text import printable, redact, shorten
 
 log = structlog.get_logger()
@@ -55,6 +56,8 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
         timed = _run_passes(runtime, job, failures, lease)
     results = {key: result for key, (result, _) in timed.items()}
     _record_findings(runtime, job, results)  # first, so that whoever awaits the pass sees them
+    if EVERYTHING in results and results[EVERYTHING].outcome.verdict == "done":
+        Schedule(runtime.store).note_success(job.name)
     if not runtime.ledger.finish(job, ticket, results):
         # A late write may have landed after the pass that replaced this one.
         runtime.ledger.add(job, results)
@@ -74,7 +77,7 @@ def _record_findings(runtime: Runtime, job: Job, results: Mapping[str, Result]) 
         key: r.outcome.findings for key, r in results.items() if r.outcome.findings is not None
     }
     for finding in runtime.findings.record(job.name, found):
-        if reaches(finding.severity, "error"):
+        if reaches(finding.severity, "error") and not runtime.settings.is_silenced(finding):
             log.error("finding", **vars(finding))
 
 

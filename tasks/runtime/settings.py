@@ -3,6 +3,8 @@
 import os
 import re
 from contextvars import ContextVar
+from datetime import UTC, date, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -21,6 +23,7 @@ from pydantic_settings import NoDecode
 
 from tasks.runtime.clock import parse_duration
 from tasks.runtime.dns import is_label
+from tasks.runtime.findings import Finding
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -132,8 +135,21 @@ class SandboxSettings(Section):
     channel: str = Field("conda-forge", description="A conda channel's name or a mirror's URL.")
 
 
+class Silence(Section):
+    code: str = Field(description="The finding's code.")
+    subjects: Words = Field([], description="Such as `service/shop/*`. By default, all.")
+    until: date | None = Field(None, description="The last day, in UTC. By default, for ever.")
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            finding.code == self.code
+            and any(fnmatchcase(finding.subject, each) for each in self.subjects or ["*"])
+            and (self.until is None or datetime.now(UTC).date() <= self.until)
+        )
+
+
 class Settings(Section):
-    shared: ClassVar[Any] = {"systems", "namespaces", "home_namespace"}
+    shared: ClassVar[Any] = {"systems", "namespaces", "home_namespace", "silences"}
 
     redis_url: SecretStr = Field(
         SecretStr("redis://127.0.0.1:6379/0"),
@@ -151,6 +167,7 @@ class Settings(Section):
     )
     kubeconfig: str | None = Field(None, description="By default `KUBECONFIG`, else the pod.")
     context: str | None = Field(None, description="The kubeconfig context.")
+    silences: list[Silence] = Field([], description="Findings to leave out of lists and alerts.")
     kube: KubeSettings = KubeSettings()
     worker: WorkerSettings = WorkerSettings()
     flower: FlowerSettings = FlowerSettings()
@@ -184,6 +201,9 @@ class Settings(Section):
         """A system's own settings."""
         section: SectionT = getattr(self, model.key)
         return section
+
+    def is_silenced(self, finding: Finding) -> bool:
+        return any(silence.covers(finding) for silence in self.silences)
 
     def serves(self, namespace: str) -> bool:
         return not self.namespaces or namespace in self.namespaces

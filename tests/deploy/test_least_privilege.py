@@ -86,9 +86,7 @@ def test_every_system_does_its_job_with_the_charts_permissions(helm, audited, li
         ("list", "endpointslices"),
     }
 
-    assert_released_json_fields(
-        {**cluster.environment(), **stage.exports}
-    )
+    assert_released_json_fields({**cluster.environment(), **stage.exports})
 
     doctor = invoke("doctor", env=env)
     assert (doctor.exit_code, ACCOUNT in doctor.stdout) == (0, True), doctor.output

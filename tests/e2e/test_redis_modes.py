@@ -1,7 +1,7 @@
 """A password, TLS and Sentinel on real servers, for the store and for Celery."""
 
 import socket
-import uuid
+import time
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -12,11 +12,10 @@ from kombu.exceptions import OperationalError
 from pydantic import SecretStr
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.passes import PASSES
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Address, Store, StoreError
 from tasks.runtime.store.members import Roster
-from tests.support.fleet import JOBS
+from tasks.runtime.store.schedule import Schedule
 from tests.support.operations import fetch
 from tests.support.waiting import eventually
 from workers.celery_app.config import make_celery
@@ -73,13 +72,12 @@ def assert_celery_works(settings):
 
 def assert_a_task_runs(fleet):
     """From a stock send, through the broker and the ledger, to a pass on a real worker."""
-    store, key = fleet.runtime.store, uuid.uuid4().hex
+    task, started = "kubetend.etcd.assess", time.time()  # no schedule sends it with the key `*`
 
     def answered():
         with suppress(StoreError, OperationalError), make_celery(fleet.settings) as app:
-            app.send_task("kubetend.etcd.check", [key], ignore_result=True)
-            entry = dict(fleet.runtime.ledger.entries(JOBS["kubetend.etcd.check"])).get(key)
-            return (entry and entry.last) and PASSES.stored(store)
+            app.send_task(task, ignore_result=True)
+            return Schedule(fleet.runtime.store).successes().get(task, 0) > started
 
     eventually(answered, every=0.5)
 

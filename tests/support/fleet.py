@@ -11,6 +11,8 @@ from click.testing import CliRunner
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.passes import run_message
+from tasks.runtime.store import acl
+from tasks.runtime.store.connection import Store
 from workers.cli.main import kubetend
 from workers.local.fleet import KUBETEND, LocalFleet
 from workers.local.processes import ProcessGroup
@@ -33,6 +35,12 @@ class Fleet:
             **overrides,
         }
         self.settings = read_settings(values)
+        if "redis_url" not in overrides:
+            # Every test proves the published ACL. Its own runtime may also look around.
+            rules = acl.rules(Store(self.settings))
+            looking = add_redis_user(sandbox.redis, f"{rules} +keys +scan +type +ttl +persist")
+            self.settings = read_settings(values | {"redis_url": looking})
+            values["redis_url"] = add_redis_user(sandbox.redis, rules)
         self.messages = deque()  # what the in-process ledger sent
         self.runtime = Runtime(self.settings, lambda *message: self.messages.append(message))
         self.group = ProcessGroup()
@@ -78,6 +86,13 @@ class Fleet:
         for process in self.processes.members:  # pytest shows this if the test failed
             print(f"--- {process.name} {process.pid}\n{process.output()[-6000:]}")
         self.group.close()
+
+
+def add_redis_user(server, rules):
+    """The URL of a new user with these ACL rules."""
+    name = uuid.uuid4().hex
+    server.client.execute_command("ACL SETUSER", name, "on", ">secret", *rules.split())
+    return f"redis://{name}:secret@127.0.0.1:{server.port}/0"
 
 
 def invoke(*args, stdin=None, env=None):

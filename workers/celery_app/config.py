@@ -1,5 +1,7 @@
 """Celery's configuration."""
 
+import logging
+import os
 import ssl
 from typing import Any
 from urllib.parse import quote
@@ -9,9 +11,18 @@ from celery import Celery
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import QUEUE, TIMEOUT, Address, Store
 
+# Celery lets these outrank its configuration, which would part the broker from the ledger.
+_OVERRIDES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
+_OTHER_CONFIGURATION = ("CONFIG_MODULE", "LOADER")
+
 
 def make_celery(settings: Settings) -> Celery:
     """An app that can send tasks and read their results. It has no tasks of its own."""
+    for name in (*_OVERRIDES, *_OTHER_CONFIGURATION):
+        if os.environ.pop(f"CELERY_{name}", None):
+            logging.getLogger(__name__).warning(
+                "CELERY_%s is ignored. Redis is set by KUBETEND_REDIS_URL.", name
+            )
     store = Store(settings)
     address = store.address
     shared: dict[str, Any] = {"global_keyprefix": store.broker_prefix}

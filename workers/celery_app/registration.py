@@ -1,12 +1,14 @@
 """Registers each system's jobs and calls as Celery tasks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from celery import Celery, Task
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError
+from tasks.runtime.findings import SEVERITIES, Finding
+from tasks.runtime.outcome import Outcome
 from tasks.runtime.passes import run_message
 from tasks.runtime.store.connection import FORMAT, StoreError
 from tasks.runtime.system import EVERYTHING, Call, Job, System
@@ -51,14 +53,26 @@ def _job_task(job: Job, runtime: Callable[[], Runtime]) -> Callable[..., dict[st
         if v != FORMAT:
             raise BadInput(f"{job.name}: the message has format {v!r}. Upgrade this worker.")
         outcomes = run_message(runtime(), job, task.request.id)
-        if failures := [
-            f"{key}: {o.message}" for key, o in outcomes.items() if o.verdict == "failed"
-        ]:
+        results = _results(runtime(), outcomes)
+        if failures := [key for key in results if outcomes[key].verdict == "failed"]:
             more = f" (and {len(failures) - 1} more of {len(outcomes)})" if failures[1:] else ""
-            raise PassFailed(failures[0] + more)
-        return {key: str(outcome) for key, outcome in outcomes.items()}
+            key = failures[0]
+            raise PassFailed(f"{key}: {results[key].removeprefix('failed: ')}{more}")
+        return results
 
     return run
+
+
+def _results(runtime: Runtime, outcomes: Mapping[str, Outcome]) -> dict[str, str]:
+    """Each begins with its worst finding, and the key with the worst of all comes first."""
+    worst: dict[str, Finding] = {}
+    for key, outcome in outcomes.items():
+        heard = (f for f in outcome.findings or () if not runtime.settings.is_silenced(f))
+        if finding := next(heard, None):
+            worst[key] = finding
+    in_order = sorted(worst, key=lambda key: SEVERITIES.index(worst[key].severity))
+    results = {key: f"{worst[key]} | {outcomes[key]}" for key in in_order}
+    return results | {key: str(outcome) for key, outcome in outcomes.items() if key not in worst}
 
 
 def _accept(runtime: Runtime, job: Job, keys: tuple[Any, ...]) -> dict[str, str]:

@@ -39,7 +39,7 @@ def doctor(shell: Shell, account: Account | None) -> None:
     """
     settings = account.settings(shell.settings) if account else shell.settings
     checks = [
-        *check_store(shell.runtime.store),
+        *check_store(shell.runtime.store, shell.settings),
         *check_cluster(shell.runtime.kube, settings, account),
         *check_files(settings),
     ]

@@ -21,6 +21,7 @@ COMMANDS = {
     "worker": ("cli.serve", "Run a worker."),
     "leader": ("cli.serve", "Run a leader: the watches, beat and the ledger's sweep."),
     "flower": ("cli.serve", "Run Flower, which shows each task and its outcome."),
+    "findings": ("cli.findings", "List what is wrong, worst first."),
     "status": ("cli.status", "Show the fleet and its systems."),
     "doctor": ("cli.doctor", "Check Redis, credentials, permissions and CRDs."),
     "pause": ("cli.pause", "Stop the fleet's writes, for some systems or all."),

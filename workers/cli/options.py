@@ -12,6 +12,7 @@ from tasks.runtime.clock import parse_duration
 F = TypeVar("F", bound=Callable[..., Any])
 
 FLAGS = "kubetend.flags"
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class DurationType(click.ParamType[float]):
@@ -50,11 +51,14 @@ def _shared(*names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(*names, callback=_remember, expose_value=False, **attributes)
 
 
+def config_option(command: F) -> F:
+    return setting_option("--config", type=_FILE, help="The settings file.")(command)
+
+
 def cluster_options(command: F) -> F:
-    path = click.Path(dir_okay=False, path_type=Path)
     command = setting_option("--context", help="The kubeconfig context.")(command)
-    command = setting_option("--kubeconfig", type=path, help="The kubeconfig file.")(command)
-    return setting_option("--config", type=path, help="The settings file.")(command)
+    command = setting_option("--kubeconfig", type=_FILE, help="The kubeconfig file.")(command)
+    return config_option(command)
 
 
 def namespace_option(command: F) -> F:

@@ -49,7 +49,7 @@ def leader(shell: Shell) -> None:
         from workers.monitoring.probes import LeaderHealth
         from workers.monitoring.server import serve
 
-        health = LeaderHealth(runtime().store, monitoring.stall_after, lambda: candidate.alive_at)
+        health = LeaderHealth(runtime().store, monitoring.stall_after, candidate)
         exporter = Exporter(shell.settings, node_name("leader"))
         pages = {**health.start(), "/metrics": exporter.page}
         serve(monitoring.address, monitoring.leader_port, pages)

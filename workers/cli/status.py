@@ -9,6 +9,7 @@ import click
 from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
+from tasks.runtime.findings import reaches
 from tasks.runtime.passes import LAST_SUCCESS
 from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import System
@@ -16,10 +17,11 @@ from tasks.runtime.text import plural
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option
 from workers.cli.shell import Shell, pass_shell
-from workers.fleet import report, running_settings
-from workers.systems import SYSTEMS
+from workers.fleet import findings, report
+from workers.systems import SYSTEMS, enabled
 
 _MOST_FAILING_SHOWN = 10
+_FAILING_FIELDS = ("task", "key", "outcome", "failures", "error")
 
 
 @click.command()
@@ -35,7 +37,9 @@ def status(shell: Shell) -> None:
       kubetend status -o json | jq '.systems[].failing'
     """
     store = shell.runtime.store
-    runtime = report.impatient(running_settings.adopt(store, shell.settings) or shell.settings)
+    runtime = report.impatient(shell.fleet.runtime.settings)
+    found, _ = findings.current(runtime, enabled(runtime.settings))
+    worst = {finding.system: finding.severity for finding in reversed(found)}
     paused, why_unknown = report.pauses(runtime)
     leader = active_leader(store)
     succeeded = {name: at for (name,), at in LAST_SUCCESS.stored(store)}
@@ -43,9 +47,14 @@ def status(shell: Shell) -> None:
         "leader": leader,
         "standby": [m.name for m in Roster(store, "leader").live() if m.name != leader],
         "workers": [vars(member) for member in Roster(store, "worker").live()],
-        "systems": [_describe(runtime, s, paused, succeeded.get(s.name)) for s in SYSTEMS],
+        "systems": [
+            _describe(runtime, s, paused, succeeded.get(s.name)) | {"worst": worst.get(s.name)}
+            for s in SYSTEMS
+        ],
     }
     shell.show(fleet, lambda: _print(fleet, succeeded))
+    if serious := sum(reaches(finding.severity, "error") for finding in found):
+        render.note(f"warning: `kubetend findings` lists {plural(serious, 'serious finding')}.")
     if why_unknown:
         render.note(f"warning: pauses are unknown. {why_unknown}")
     shell.fleet.require_live()
@@ -69,7 +78,7 @@ def _describe(
         "queued": backlog.queued,
         "running": backlog.running,
         "last_success": format_time(succeeded) if succeeded else None,
-        "failing": [vars(each) for each in failing],
+        "failing": [{name: getattr(each, name) for name in _FAILING_FIELDS} for each in failing],
     }
 
 
@@ -88,12 +97,13 @@ def _print(fleet: dict[str, Any], succeeded: dict[str, float]) -> None:
     render.line(f"Workers: {len(fleet['workers'])}, with {plural(slots, 'slot')}")
     render.line()
     render.table(
-        ["system", "state", "queued", "running", "failing", "success", "summary"],
+        ["system", "state", "queued", "running", "failing", "success", "worst", "summary"],
         [
             (
                 *(system[field] for field in ("name", "state", "queued", "running")),
                 len(system["failing"]),
                 ago.get(system["name"]),
+                system["worst"],
                 system["summary"],
             )
             for system in fleet["systems"]

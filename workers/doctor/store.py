@@ -1,27 +1,36 @@
 """Is this Redis fit to hold the broker and the ledger? INFO answers where CONFIG is forbidden."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from redis.exceptions import AuthenticationError, ResponseError
 from redis.sentinel import MasterNotFoundError
 
+from tasks.runtime.context import Runtime
+from tasks.runtime.findings import reaches
+from tasks.runtime.settings import Settings
+from tasks.runtime.store import acl
 from tasks.runtime.store.connection import Store, StoreError, cause_of
 from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.text import plural
 from workers.doctor.check import Check
+from workers.fleet import findings
+from workers.fleet.client import FleetClient
+from workers.systems import enabled
 
 _OLDEST = (6, 2)
 _WRITING_SCRIPT = "return redis.call('SET', KEYS[1], 1, 'PX', 1)"
 
 
-def check_store(store: Store) -> Iterator[Check]:
+def check_store(store: Store, settings: Settings) -> Iterator[Check]:
     try:
-        info = store.redis.info()
+        rights = [*_rights(store)]
         yield Check("redis", "ok", f"{store.address} answers")
-        yield from judge(info)
+        yield from rights
+        yield from _configuration(store)
         yield _scripts(store)
-        yield _fleet(store)
+        if rights[0].result == "ok":
+            yield from _fleet(store, settings)
     except StoreError as error:
         fix = "Start Redis, or correct KUBETEND_REDIS_URL. `kubetend up` brings its own."
         if isinstance(error, AuthenticationError):
@@ -31,8 +40,38 @@ def check_store(store: Store) -> Iterator[Check]:
         elif isinstance(error, MasterNotFoundError):
             fix = "Check the Sentinels' addresses, the master's name and sentinel_password."
         elif isinstance(error, ResponseError):
-            fix = "Allow this Redis user the commands INFO and EVAL, and kubetend's keys."
+            fix = _acl_fix(store)
         yield Check("redis", "unreachable", f"{store.address}: {cause_of(error)}", fix)
+
+
+def _rights(store: Store) -> Iterator[Check]:
+    if refusals := acl.refused_commands(store):
+        fix = f"Use the master, with memory to spare. {_acl_fix(store)}"
+        yield Check("redis commands", "failed", _first_of(refusals), fix)
+    else:
+        yield Check("redis commands", "ok", "every command and key is allowed")
+    if refusals := acl.refused_channels(store):
+        detail = f"no Flower, remote control or results of calls: {_first_of(refusals)}"
+        yield Check("redis channels", "warning", detail, f"{_acl_fix(store)} Restart the workers.")
+    else:
+        yield Check("redis channels", "ok", "can publish and subscribe")
+
+
+def _first_of(refusals: Sequence[str]) -> str:
+    return "; ".join(refusals[:3]) + (f"; and {len(refusals) - 3} more" if refusals[3:] else "")
+
+
+def _acl_fix(store: Store) -> str:
+    return f"Use a Redis user made with `ACL SETUSER kubetend on >PASSWORD {acl.rules(store)}`."
+
+
+def _configuration(store: Store) -> Iterator[Check]:
+    try:
+        yield from judge(store.redis.info())
+    except ResponseError:
+        detail = "not checked, because this user may not run INFO"
+        fix = "See that it is 6.2 or newer, with `appendonly yes` and `noeviction`; or grant +info."
+        yield Check("redis configuration", "warning", detail, fix)
 
 
 def judge(info: Mapping[str, Any]) -> Iterator[Check]:
@@ -67,10 +106,18 @@ def _scripts(store: Store) -> Check:
     return Check("redis scripts", "ok", "can run and write")
 
 
-def _fleet(store: Store) -> Check:
+def _fleet(store: Store, settings: Settings) -> Iterator[Check]:
     leader, workers = active_leader(store), Roster(store, "worker").live()
     detail = f"{'a' if leader else 'no'} leader, {plural(len(workers), 'worker')}"
-    if leader and workers:
-        return Check("fleet", "ok", detail)
-    fix = "Run `kubetend up`, or `kubetend leader` and `kubetend worker`."
-    return Check("fleet", "warning", detail, fix)
+    if not (leader and workers):
+        fix = "Run `kubetend up`, or `kubetend leader` and `kubetend worker`."
+        yield Check("fleet", "warning", detail, fix)
+        return
+    yield Check("fleet", "ok", detail)
+    running = FleetClient(Runtime(settings)).runtime
+    found, _ = findings.current(running, enabled(running.settings))
+    if serious := [finding for finding in found if reaches(finding.severity, "error")]:
+        detail = f"{plural(len(serious), 'serious finding')}; the worst is {serious[0]}"
+        yield Check("findings", "warning", detail, "Run `kubetend findings`.")
+    else:
+        yield Check("findings", "ok", "none is critical or an error")

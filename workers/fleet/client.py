@@ -58,18 +58,24 @@ class FleetClient:
 
     def require(self, system: str, *, namespace: str | None = None, advice: str = "") -> None:
         """Refuse at once what the fleet would never answer."""
-        settings, otherwise = self.runtime.settings, advice and f", or {advice}"
-        if system not in settings.systems:
+        self.require_running(system, advice)
+        if namespace:
+            self.require_serving(namespace, advice)
+        self.require_live(advice)
+
+    def require_running(self, system: str, advice: str = "") -> None:
+        if system not in self.runtime.settings.systems:
             raise Refused(
                 f"The {system} system is switched off. "
-                f"Add it to the fleet's `systems` setting{otherwise}."
+                f"Add it to the fleet's `systems` setting{advice and ', or ' + advice}."
             )
-        if namespace and not settings.serves(namespace):
+
+    def require_serving(self, namespace: str, advice: str = "") -> None:
+        if not self.runtime.settings.serves(namespace):
             raise Refused(
                 f"The fleet does not serve namespace {namespace}. "
-                f"Add it to the fleet's `namespaces` setting{otherwise}."
+                f"Add it to the fleet's `namespaces` setting{advice and ', or ' + advice}."
             )
-        self.require_live(advice)
 
     def follow(
         self,

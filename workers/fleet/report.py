@@ -19,6 +19,8 @@ class Failing:
     outcome: str
     failures: int
     error: str
+    since: float | None
+    explained: bool  # by findings of its own
 
 
 def impatient(settings: Settings) -> Runtime:
@@ -41,8 +43,16 @@ def failing_in(runtime: Runtime, system: System) -> Iterator[Failing]:
     """The keys whose last pass failed or was refused."""
     for job in system.jobs:
         for key, entry in runtime.ledger.entries(job):
-            if entry.last and entry.last.verdict in ("failed", "refused"):
-                yield Failing(job.name, key, entry.last.verdict, entry.failures, entry.last.message)
+            if (last := entry.last) and last.verdict in ("failed", "refused"):
+                yield Failing(
+                    job.name,
+                    key,
+                    last.verdict,
+                    entry.failures,
+                    last.message,
+                    entry.since,
+                    entry.explained,
+                )
 
 
 def pauses(runtime: Runtime) -> tuple[dict[str, str] | None, str]:

@@ -1,78 +1,73 @@
-"""What the active leader runs for as long as it holds the lock: the watches and beat."""
+"""What the active leader runs for as long as it holds the lock: watches, beat and the sweep."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from typing import Any
+import time
+from collections.abc import Iterable, Iterator, Sequence
 
 import structlog
 from celery import Celery
-from celery.beat import Scheduler
 
 from tasks.runtime import pause
+from tasks.runtime.clock import parse_time
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import KubetendError
+from tasks.runtime.findings import Finding, reaches
 from tasks.runtime.objects import CONFIG_MAPS
 from tasks.runtime.store.connection import StoreError
+from tasks.runtime.store.schedule import Schedule
 from tasks.runtime.system import EVERYTHING, Change, System, Watch
-from workers.leader.watcher import Watcher
+from workers.fleet import findings
+from workers.leader.beat import Beat
+from workers.leader.watches import Watches
 
 log = structlog.get_logger()
 
-_REVIEW_WATCHES_EVERY = 2.0
-
-
-class LedgerScheduler(Scheduler):  # type: ignore[misc]
-    """Celery beat, whose ticks go to the ledger so that they collapse while workers are away."""
-
-    def __init__(self, app: Celery, add: Callable[[str, list[str]], None]) -> None:
-        self._add = add
-        super().__init__(app)
-
-    def setup_schedule(self) -> None:
-        self.merge_inplace(self.app.conf.beat_schedule)
-
-    def apply_entry(self, entry: Any, producer: Any = None) -> None:
-        self._add(entry.task, entry.args)
-
-    producer = None  # nothing is published from here
+_REPORT_EVERY = 2.0
+_LOG_EVERY = 30.0  # also how long a new term has for its first results
 
 
 class Duties:
-    """Begins by listing everything, so it needs nothing from the term before."""
+    """A term begins by listing everything, so it needs nothing from the term before."""
 
     def __init__(self, app: Celery, runtime: Runtime, systems: Sequence[System]) -> None:
         self._runtime = runtime
         self._systems = systems
         self._jobs = {job.name: job for system in systems for job in system.jobs}
+        self._periodic = [periodic for system in systems for periodic in system.periodic]
         self._ended = threading.Event()
-        self._beat = LedgerScheduler(app, self._add)
+        self._beat = Beat(app)
+        self._paused: dict[str, str] = {}
+        # One thread each, so that a system that is slow to name its watches delays no other.
+        declared = {findings.FLEET: self._pause_watch, **{s.name: s.watches for s in systems}}
+        self._watches = {
+            name: Watches(runtime, declare, self._ended) for name, declare in declared.items()
+        }
         self.run_id = runtime.store.run_id()
 
     def start(self) -> None:
+        settings = self._runtime.settings
+        intervals = {each.job.name: each.interval(settings) for each in self._periodic}
+        Schedule(self._runtime.store).announce(intervals)
         self._resync()
-        # One thread each, so that a system that is slow to name its watches delays no other.
-        for declare in (self._pause_watch, *(system.watches for system in self._systems)):
-            threading.Thread(target=self._keep_watching, args=(declare,), daemon=True).start()
+        for watches in self._watches.values():
+            watches.start()
+        threading.Thread(target=self._keep_reporting, name="findings", daemon=True).start()
 
     def tick(self) -> None:
-        while self._beat.tick() <= 0:
-            pass
+        for task in self._beat.due():
+            self._runtime.ledger.add(self._jobs[task], [EVERYTHING])
         self._runtime.ledger.sweep(self._jobs.values())
 
     def end(self) -> None:
         self._ended.set()
 
-    def _add(self, task: str, keys: list[str]) -> None:
-        self._runtime.ledger.add(self._jobs[task], keys)
-
     def _resync(self) -> None:
-        for system in self._systems:
-            for periodic in system.periodic:
-                self._runtime.ledger.add(periodic.job, [EVERYTHING])
+        for periodic in self._periodic:
+            self._runtime.ledger.add(periodic.job, [EVERYTHING])
 
     def _pause_watch(self, runtime: Runtime) -> Iterable[Watch]:
         def resume(_runtime: Runtime, changes: Sequence[Change]) -> None:
+            present = changes and changes[-1].type != "DELETED"
+            self._paused = (present and changes[-1].object.get("data")) or {}
             # Workers must first have forgotten the state that they last read.
             if changes and not self._ended.wait(pause.CACHE_SECONDS):
                 self._resync()
@@ -81,34 +76,32 @@ class Duties:
         home = (runtime.settings.home_namespace,)
         yield Watch(CONFIG_MAPS, resume, fields=f"metadata.name={pause.NAME}", namespaces=home)
 
-    def _keep_watching(self, declare: Callable[[Runtime], Iterable[Watch]]) -> None:
-        running: dict[Watch, list[Watcher]] = {}
-        while not self._ended.is_set():
+    def _keep_reporting(self) -> None:
+        """Store what only the leader can see, and log the findings that no pass makes."""
+        runtime, log_at = self._runtime, time.monotonic() + _LOG_EVERY
+        logged: set[tuple[str, str, str]] = set()
+        while not self._ended.wait(_REPORT_EVERY):
             try:
-                self._follow(running, set(declare(self._runtime)))
-            except (KubetendError, StoreError) as error:
-                log.warning("watches not reviewed", error=error)
+                runtime.findings.record(findings.FLEET, {"leader": list(self._seen())})
+                if time.monotonic() < log_at:
+                    continue
+                log_at = time.monotonic() + _LOG_EVERY
+                serious = {
+                    (each.system, each.code, each.subject): each
+                    for each in findings.of_the_fleet(runtime, self._systems)
+                    if reaches(each.severity, "error") and not runtime.settings.is_silenced(each)
+                }
+                for identity in serious.keys() - logged:
+                    log.error("finding", **vars(serious[identity]))
+                logged = set(serious)
+            except StoreError:
+                continue  # the election's loop reports it
             except Exception as error:
-                log.error("watches not reviewed", exc_info=error)
-            self._ended.wait(_REVIEW_WATCHES_EVERY)
-        self._follow(running, set())
+                log.error("findings not reported", exc_info=error)
 
-    def _follow(self, running: dict[Watch, list[Watcher]], wanted: set[Watch]) -> None:
-        for watch in running.keys() - wanted:
-            for watcher in running.pop(watch):
-                watcher.stop()
-        for watch in wanted - running.keys():
-            scopes = watch.namespaces or self._runtime.settings.scopes
-            running[watch] = [
-                Watcher(
-                    watch.cluster or self._runtime.kube,
-                    watch.resource,
-                    partial(watch.handle, self._runtime),
-                    namespace=namespace,
-                    labels=watch.labels,
-                    fields=watch.fields,
-                )
-                for namespace in (scopes if watch.resource.namespaced else [None])
-            ]
-            for watcher in running[watch]:
-                watcher.start()
+    def _seen(self) -> Iterator[Finding]:
+        for system, since in self._paused.items():
+            yield findings.paused(system, parse_time(since))
+        for system, watches in self._watches.items():
+            for resource, trouble in watches.troubles():
+                yield from findings.broken_watch(system, resource, trouble.error, trouble.since)

@@ -1,4 +1,8 @@
-"""The leader process: competes for the lock, and runs a term while it holds it."""
+"""The leader process: competes for the lock, and runs the duties while it holds it.
+
+It takes the lock only when Redis would let it work, and renews it only after the duties have run.
+So a leader that cannot work is neither leading nor standing by.
+"""
 
 import threading
 import time
@@ -9,6 +13,8 @@ import structlog
 from celery import Celery
 
 from tasks.runtime.context import Runtime
+from tasks.runtime.ledger.ledger import Ledger
+from tasks.runtime.store import acl
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import LEADER_TTL, LeaderLock, Member, Roster, node_name
 from tasks.runtime.system import System
@@ -18,6 +24,7 @@ log = structlog.get_logger()
 
 _TICK = 0.25
 _RENEW_EVERY = 1.0
+_TRIAL_EVERY = 10.0
 
 
 class Leader:
@@ -29,24 +36,25 @@ class Leader:
         self._roster = Roster(runtime.store, "leader")
         self._lock = LeaderLock(runtime.store, self._member.name)
         self._duties: Duties | None = None
-        self._announced = 0.0
+        self._announced = self._tried = float("-inf")
         self._held_at: float | None = None  # when the lock was last known to be ours
         self.alive_at = time.monotonic()  # the loop's last turn, whether or not Redis answered
+        self.problem = "starting"  # why it cannot work; empty when it can
 
     def run(self, stop: threading.Event) -> None:
         log.info("leader started", name=self._member.name)
-        reported = ""
         try:
             while not stop.is_set():
                 try:
                     self._step()
-                    reported = ""
+                    self.problem = ""
                 except StoreError as error:
-                    if str(error) != reported:
-                        log.warning("redis failed", error=self._runtime.store.explain(error))
-                        reported = str(error)
+                    if (problem := str(self._runtime.store.explain(error))) != self.problem:
+                        log.warning("redis failed", error=problem)
+                    self.problem = problem
                     if self._held_at and time.monotonic() - self._held_at > LEADER_TTL:
                         self._end_term("the lock has expired")
+                        self._held_at = None
                 self.alive_at = time.monotonic()
                 stop.wait(_TICK)
         finally:
@@ -57,20 +65,34 @@ class Leader:
 
     def _step(self) -> None:
         now = time.monotonic()
+        if self.problem or now - self._tried >= _TRIAL_EVERY:
+            self._try_redis()
+            self._tried = now
         if self._held_at is None:
             self._held_at = now if self._lock.acquire() else None
-        elif now - self._held_at >= _RENEW_EVERY:
-            self._held_at = now if self._lock.renew() else None
-            if self._held_at is None:
-                self._end_term("the lock was lost")
-            elif self._duties and self._duties.run_id != self._runtime.store.run_id():
-                self._end_term("Redis restarted, and may have forgotten recent work")
         if self._held_at is not None:
             self._duties = self._duties or self._begin_term()
             self._duties.tick()
+            if now - self._held_at >= _RENEW_EVERY:
+                self._renew(self._duties, now)
         if now - self._announced >= 2 * _RENEW_EVERY:
             self._roster.announce(self._member)
             self._announced = now
+
+    def _try_redis(self) -> None:
+        store = self._runtime.store
+        if refusals := acl.refused_commands(store):
+            raise StoreError(refusals[0])
+        # A sweep that sends nothing is harmless, whoever leads.
+        jobs = (job for system in self._systems for job in system.jobs)
+        Ledger(store, self._runtime.ledger.lease).sweep(jobs)
+
+    def _renew(self, duties: Duties, now: float) -> None:
+        self._held_at = now if self._lock.renew() else None
+        if self._held_at is None:
+            self._end_term("the lock was lost")
+        elif duties.run_id != self._runtime.store.run_id():
+            self._end_term("Redis restarted, and may have forgotten recent work")
 
     def _begin_term(self) -> Duties:
         duties = Duties(self._app, self._runtime, self._systems)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 
@@ -20,6 +20,11 @@ log = structlog.get_logger()
 _BACKOFF = Backoff(first=0.25, cap=10.0)
 _CRD_POLL = 5.0
 _HEALTHY_AFTER = 1.0
+
+
+class Trouble(NamedTuple):
+    error: str
+    since: float
 
 
 class Watcher(threading.Thread):
@@ -44,6 +49,7 @@ class Watcher(threading.Thread):
         self._log = log.bind(resource=resource.plural, namespace=namespace)
         self._stopping = threading.Event()
         self._stream: EventStream | None = None
+        self.trouble: Trouble | None = None  # why it sees no changes
         self._version = ""  # where to resume; empty means that a list is needed
 
     def stop(self) -> None:
@@ -64,6 +70,12 @@ class Watcher(threading.Thread):
                 error = caught
             if isinstance(error, Expired | NotServed):
                 self._version = ""
+            if error and not isinstance(error, Expired | NotServed):
+                self.trouble = Trouble(
+                    str(error), self.trouble.since if self.trouble else time.time()
+                )
+            elif error:
+                self.trouble = None
             if error and str(error) != reported and not self._stopping.is_set():
                 self._report(error)
                 reported = str(error)
@@ -85,6 +97,7 @@ class Watcher(threading.Thread):
         self._stream = self._kube.watch(
             self._resource, self._namespace, self._version, **self._selectors
         )
+        self.trouble = None
         if self._stopping.is_set():  # stop() came before there was a stream to interrupt
             self._stream.interrupt()
         for events in self._stream:

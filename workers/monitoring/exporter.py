@@ -13,7 +13,7 @@ from tasks.runtime.metrics import Gauge
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import Roster, active_leader
-from workers.fleet import report
+from workers.fleet import findings, report
 from workers.monitoring.server import Reply
 from workers.systems import enabled
 
@@ -32,7 +32,15 @@ FAILING = Gauge(
     "kubetend_failing_keys", "Keys whose last pass ended failed or refused.", ("system", "outcome")
 )
 PAUSED = Gauge("kubetend_paused", "1 while the system is paused.", _SYSTEM)
-METRICS = (LEADER, REDIS_UP, KUBERNETES_UP, WORKERS, SLOTS, DEPTH, AGE, RUNNING, FAILING, PAUSED)
+FINDINGS = Gauge(
+    "kubetend_findings",
+    "What `kubetend findings` lists. A code with none has no series.",
+    ("system", "code", "severity"),
+)
+METRICS = (
+    *(LEADER, REDIS_UP, KUBERNETES_UP, WORKERS, SLOTS),
+    *(DEPTH, AGE, RUNNING, FAILING, PAUSED, FINDINGS),
+)
 
 
 class Exporter:
@@ -69,6 +77,9 @@ class Exporter:
         for system in self._systems:
             failing.update((system.name, key.outcome) for key in report.failing_in(runtime, system))
         yield FAILING.showing(failing.items())
+
+        shown, _ = findings.current(runtime, self._systems)
+        yield FINDINGS.showing(Counter((f.system, f.code, f.severity) for f in shown).items())
 
         paused, _ = report.pauses(runtime)
         yield KUBERNETES_UP.of(paused is not None)

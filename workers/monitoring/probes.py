@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from http import HTTPStatus
 from time import monotonic, sleep
+from typing import Protocol
 
 from tasks.runtime.store.connection import Store, StoreError
 from workers.monitoring.server import Pages, Reply
@@ -48,17 +49,20 @@ class Health(ABC):
             sleep(min(_LOOK_EVERY, self._stall_after / 4))
 
 
-class LeaderHealth(Health):
-    """`turned_at` tells when the leader's loop last turned, which it does without Redis too."""
+class Candidate(Protocol):
+    alive_at: float  # when the leader's loop last turned, which it does without Redis too
+    problem: str  # why it could not run its duties
 
-    def __init__(self, store: Store, stall_after: float, turned_at: Callable[[], float]) -> None:
+
+class LeaderHealth(Health):
+    def __init__(self, store: Store, stall_after: float, leader: Candidate) -> None:
         super().__init__(store, stall_after)
-        self._turned_at = turned_at
+        self._leader = leader
 
     def judge(self, now: float, waiting: int | None) -> None:
-        still = now - self._turned_at()
+        still = now - self._leader.alive_at
         self.stuck = f"the loop has stood for {still:.0f} s" if still > self._stall_after else ""
-        self.unready = "Redis does not answer" if waiting is None else ""
+        self.unready = "Redis does not answer" if waiting is None else self._leader.problem
 
 
 class WorkerHealth(Health):

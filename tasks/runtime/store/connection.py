@@ -1,9 +1,11 @@
 """The connection to Redis, and the format of what we keep there."""
 
 import re
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from hashlib import sha1
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -22,6 +24,11 @@ TIMEOUT = 3.0
 QUEUE = "kubetend"
 StoreError = redis.RedisError
 
+_MADE_UP = "kubetend-"
+_REPLACE = """
+if (redis.call('GET', KEYS[1]) or '') == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2]) end
+return redis.call('GET', KEYS[1])
+"""
 _DEFAULT_PORTS = {"redis": 6379, "rediss": 6379, "sentinel": 26379, "sentinels": 26379}
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs")
 
@@ -101,6 +108,7 @@ class Store:
         # By default Celery's own keys keep their usual names, so that a stock client can send.
         self.broker_prefix = "" if self.prefix == QUEUE else f"{self.prefix}:"
         self.queue_key = self.broker_prefix + QUEUE
+        self._may_ask_info = True
 
     def key(self, *parts: str) -> str:
         return ":".join((self.prefix, *parts))
@@ -132,14 +140,42 @@ class Store:
         return redis.Redis(*address.hosts[0], **options)
 
     def run_id(self) -> str:
-        """Changes when Redis restarts or fails over, either of which can undo recent writes."""
-        return str(self.redis.info("server").get("run_id", ""))
+        """Changes when Redis restarts or fails over, either of which can undo recent writes.
+
+        INFO tells, but many users may not run it. So the id is kept in `<prefix>:run`, and holds
+        while a script named after it stays in the script cache, which neither event preserves.
+        """
+        key, told = self.key("run"), self._told_run_id()
+        kept = self.redis.get(key) or ""
+        plausible = kept and (not told or kept == told or kept.startswith(_MADE_UP))
+        if plausible and self.redis.script_exists(sha1(_marker(kept)).hexdigest())[0]:
+            return str(kept)
+        new = told or _MADE_UP + uuid.uuid4().hex
+        self.redis.script_load(_marker(new))
+        return str(self.redis.eval(_REPLACE, 1, key, kept, new))
+
+    def _told_run_id(self) -> str:
+        if self._may_ask_info:
+            try:
+                return str(self.redis.info("server").get("run_id", ""))
+            except redis.exceptions.NoPermissionError:
+                self._may_ask_info = False  # each refusal is written to Redis's ACL log
+            except redis.ResponseError:
+                pass  # a provider has renamed it
+        return ""
 
     def explain(self, error: Exception) -> Unreachable:
-        return Unreachable(
-            f"Cannot use Redis at {self.address}: {cause_of(error)}. "
-            "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`."
+        answered = isinstance(error, redis.ResponseError) or type(error) is StoreError
+        advice = (
+            "`kubetend doctor` says what it must allow."
+            if answered
+            else "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`."
         )
+        return Unreachable(f"Cannot use Redis at {self.address}: {cause_of(error)}. {advice}")
+
+
+def _marker(run_id: str) -> bytes:
+    return f"return '{run_id}'".encode()
 
 
 def cause_of(error: Exception) -> str:

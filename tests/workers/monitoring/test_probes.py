@@ -1,6 +1,7 @@
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -53,7 +54,7 @@ def test_a_worker_has_time_to_reconnect_after_a_long_outage():
 
 
 def test_a_leader_is_stuck_only_when_its_loop_stands():
-    health = LeaderHealth(None, 60, lambda: 100)
+    health = LeaderHealth(None, 60, SimpleNamespace(alive_at=100, problem=""))
     health.judge(101, AWAY)
     assert (health.stuck, health.unready) == ("", "Redis does not answer")
     health.judge(161, 0)
