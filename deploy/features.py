@@ -17,6 +17,7 @@ _AWAKE: dict[str, dict[str, Any]] = {
     "tenants": {"clusters": [{"name": "a", "kubeconfig": "a"}], "check_backends": False},
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
+    "volumes.read_events": {"read_events": True},
     "gateway.gateway_class_status": {"gateway_class_status": True},
     "tenants.check_backends": {"check_backends": True},
     "tenants.virtual_clusters": {"virtual_clusters": True},
@@ -36,6 +37,6 @@ def permissions_by_feature() -> dict[str, list[Permission]]:
     features = needed(_AWAKE)
     for feature, change in _OPTIONS.items():
         system = feature.partition(".")[0]
-        with_it = needed({system: _AWAKE[system] | change})[system]
+        with_it = needed({system: _AWAKE.get(system, {}) | change})[system]
         features[feature] = [each for each in with_it if each not in features[system]]
     return dict(sorted(features.items()))

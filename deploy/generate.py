@@ -6,6 +6,7 @@ import yaml
 
 from deploy.features import permissions_by_feature
 from deploy.reference import reference
+from tasks.volumes import policy
 from workers.rbac import rule
 
 ROOT = Path(__file__).parent.parent
@@ -21,9 +22,15 @@ def permissions() -> str:
     return f"# What each feature needs. Written by `{COMMAND}`.\n{body}"
 
 
+def git_first_policy() -> str:
+    body = yaml.safe_dump_all(policy.manifests("VERSION"), sort_keys=False, width=100)
+    return f"# Written by `{COMMAND}`.\n{body}"
+
+
 def generated() -> dict[Path, str]:
     return {
         ROOT / "deploy/helm/kubetend/files/permissions.yaml": permissions(),
+        ROOT / "deploy/helm/kubetend/files/git-first.yaml": git_first_policy(),
         ROOT / "docs/reference.md": reference(COMMAND),
     }
 

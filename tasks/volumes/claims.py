@@ -1,10 +1,17 @@
 """One claim measured against its target."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tasks.runtime.clock import parse_time
-from tasks.runtime.objects import Object, condition_of, dig, name_of
+from tasks.runtime.objects import Object, annotations_of, condition_of, dig, name_of
 from tasks.runtime.quantity import format_bytes, parse_bytes
+from tasks.volumes.annotations import MODIFIED_AT, REQUESTED_SIZE
+
+BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+# CSI gives FailedPrecondition for a volume that is in use. Older drivers say it in words.
+_IN_USE = re.compile(r"FailedPrecondition|\bdetach|\boffline\b", re.IGNORECASE)
 
 
 def requested_bytes(claim_or_template: Object) -> int:
@@ -13,6 +20,45 @@ def requested_bytes(claim_or_template: Object) -> int:
 
 def capacity_bytes(claim: Object) -> int:
     return parse_bytes(dig(claim, "status", "capacity", "storage") or 0)
+
+
+def class_of(claim_or_template: Object) -> str | None:
+    """As in Kubernetes, the beta annotation outranks the field."""
+    named: str | None = claim_or_template["spec"].get("storageClassName")
+    return annotations_of(claim_or_template).get(BETA_CLASS, named)
+
+
+def is_bound(claim: Object) -> bool:
+    return bool(dig(claim, "status", "phase") == "Bound")
+
+
+def modified_at(claim: Object) -> float:
+    """When we last sent this claim a change; 0 if never."""
+    return parse_time(annotations_of(claim).get(MODIFIED_AT)) or 0.0
+
+
+def last_seen(event: Object) -> float:
+    times = dig(event, "series", "lastObservedTime"), event.get("lastTimestamp")
+    return parse_time(next(filter(None, times), event["metadata"]["creationTimestamp"])) or 0.0
+
+
+@dataclass(frozen=True)
+class DriverError:
+    text: str
+    on_node: bool
+
+    @property
+    def needs_detach(self) -> bool:
+        return not self.on_node and bool(_IN_USE.search(self.text))
+
+    @property
+    def needs_remount(self) -> bool:
+        return self.on_node and "FailedPrecondition" in self.text
+
+    @property
+    def breaks_mounts(self) -> bool:
+        """A new pod would repeat the failing expansion as it mounts, and never start."""
+        return self.on_node and not self.needs_remount
 
 
 @dataclass(frozen=True)
@@ -25,6 +71,7 @@ class ClaimChange:
     attributes_class: str | None = None
     leftover: bool = False  # its ordinal was scaled away, so nothing mounts it
     obstacle: str = ""  # why it cannot be changed
+    events: Sequence[Object] = ()  # the driver's Warnings about it, newest first
 
     @property
     def name(self) -> str:
@@ -32,7 +79,12 @@ class ClaimChange:
 
     @property
     def bound(self) -> bool:
-        return bool(dig(self.claim, "status", "phase") == "Bound")
+        return is_bound(self.claim)
+
+    @property
+    def awaits_binding(self) -> bool:
+        """A leftover may never be bound. It is changed when a pod takes it into use."""
+        return bool(self.patch) and not (self.bound or self.leftover)
 
     @property
     def current_attributes_class(self) -> str | None:
@@ -42,11 +94,8 @@ class ClaimChange:
     def patch(self) -> Object:
         """What is still to be sent to the claim's spec."""
         spec: Object = {}
-        if self.size and self.size > capacity_bytes(self.claim):
-            requested = requested_bytes(self.claim)
-            # A request may be lowered only to recover from one that the driver rejected.
-            if requested < self.size or (requested > self.size and self._resize_failure):
-                spec["resources"] = {"requests": {"storage": format_bytes(self.size)}}
+        if self.size and (self.size > self._held or self._lowers):
+            spec["resources"] = {"requests": {"storage": format_bytes(self.size)}}
         if self.attributes_class not in (None, self.claim["spec"].get("volumeAttributesClassName")):
             spec["volumeAttributesClassName"] = self.attributes_class
         return spec
@@ -61,7 +110,7 @@ class ClaimChange:
 
     @property
     def finished(self) -> bool:
-        return not (self.patch or self.in_flight)
+        return not ((self.patch and self.bound) or self.awaits_binding or self.in_flight)
 
     @property
     def failure(self) -> str:
@@ -73,8 +122,31 @@ class ClaimChange:
 
     @property
     def recovers(self) -> bool:
-        """Whether the patch replaces a request that the driver rejected."""
-        return bool(self.patch and (self._resize_failure or self._retune_failure))
+        """Whether the patch replaces a request that the driver rejected, or a mistyped one."""
+        return self._lowers or bool(self.patch and (self._resize_failure or self._retune_failure))
+
+    @property
+    def driver_error(self) -> DriverError | None:
+        """What the driver says of the change in flight, even if it is still retrying."""
+        if not self.in_flight:
+            return None
+        errors = [
+            DriverError(c.get("message") or c["type"], on_node=c["type"].startswith("Node"))
+            for c in dig(self.claim, "status", "conditions") or []
+            if c["type"].endswith("Error") and c["status"] == "True"
+            if not (c["type"].startswith("Controller") and self.disk_grown)
+        ]
+        for event in self.events:
+            from_pod = event["involvedObject"]["kind"] == "Pod"
+            # The resizer's Events from before the disk grew are about a fault that is over.
+            if from_pod or last_seen(event) > (self.awaits_file_system_since or 0):
+                errors.append(DriverError(event.get("message", ""), from_pod or self.disk_grown))
+                break
+        return max(errors, key=lambda error: error.breaks_mounts, default=None)
+
+    @property
+    def disk_grown(self) -> bool:
+        return self._resize_state.startswith("Node") or self.awaits_file_system_since is not None
 
     @property
     def awaits_file_system_since(self) -> float | None:
@@ -92,13 +164,37 @@ class ClaimChange:
         if self._retuning:
             return "changing attributes"
         if self.patch:
-            return "pending"
+            return "pending" if self.bound else "waiting to be bound"
         return "grows when mounted" if self._grows_when_mounted else "done"
 
     @property
     def _short(self) -> bool:
-        wanted = bool(self.size) and self.bound
-        return wanted and requested_bytes(self.claim) > capacity_bytes(self.claim)
+        capacity = capacity_bytes(self.claim)
+        if not (self.size and self.bound and requested_bytes(self.claim) > capacity):
+            return False
+        return self.size > capacity or self._is_our_request
+
+    @property
+    def _held(self) -> int:
+        return max(requested_bytes(self.claim), capacity_bytes(self.claim))
+
+    @property
+    def _is_our_request(self) -> bool:
+        """Claims that 0.1.0 changed carry only the time."""
+        if sent := annotations_of(self.claim).get(REQUESTED_SIZE):
+            return sent == format_bytes(requested_bytes(self.claim))
+        return bool(modified_at(self.claim))
+
+    @property
+    def _lowers(self) -> bool:
+        """Someone else's larger request stands, unless the driver has rejected it."""
+        between = capacity_bytes(self.claim) < (self.size or 0) < requested_bytes(self.claim)
+        may = self._is_our_request or bool(self._resize_failure)
+        return between and may and not self.disk_grown
+
+    @property
+    def _resize_state(self) -> str:
+        return dig(self.claim, "status", "allocatedResourceStatuses", "storage") or ""
 
     @property
     def _grows_when_mounted(self) -> bool:
@@ -118,7 +214,7 @@ class ClaimChange:
 
     @property
     def _resize_failure(self) -> str:
-        state = dig(self.claim, "status", "allocatedResourceStatuses", "storage") or ""
+        state = self._resize_state
         if not (self._short and state.endswith(("Infeasible", "Failed"))):
             return ""
         tried = dig(self.claim, "status", "allocatedResources", "storage")

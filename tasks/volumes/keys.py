@@ -1,14 +1,17 @@
-"""Ledger keys: `statefulset/NAMESPACE/NAME`, or `tidbcluster/...` for all of a cluster's sets."""
+"""Ledger keys: `KIND/NAMESPACE/NAME`. A TidbCluster's key stands for all of its StatefulSets."""
 
 from dataclasses import dataclass
 
+from tasks.runtime.dns import is_label, is_name
 from tasks.runtime.errors import BadInput
+from tasks.runtime.objects import Object, name_of, namespace_of
 
 STATEFUL_SET = "statefulset"
 TIDB_CLUSTER = "tidbcluster"
+CLAIM = "persistentvolumeclaim"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Key:
     kind: str
     namespace: str
@@ -16,13 +19,18 @@ class Key:
 
     @classmethod
     def parse(cls, text: str) -> "Key":
-        parts = text.split("/")
-        if len(parts) != 3 or not all(parts) or parts[0] not in (STATEFUL_SET, TIDB_CLUSTER):
-            raise BadInput(
-                f"{text!r} names no object. "
-                "Write statefulset/NAMESPACE/NAME or tidbcluster/NAMESPACE/NAME."
-            )
-        return cls(*parts)
+        kind, _, place = text.partition("/")
+        namespace, _, name = place.partition("/")
+        if kind in (STATEFUL_SET, TIDB_CLUSTER, CLAIM) and is_label(namespace) and is_name(name):
+            return cls(kind, namespace, name)
+        raise BadInput(
+            f"{text!r} names no object. Write KIND/NAMESPACE/NAME, "
+            f"where KIND is {STATEFUL_SET}, {TIDB_CLUSTER} or {CLAIM}."
+        )
+
+    @classmethod
+    def of(cls, obj: Object) -> "Key":
+        return cls(obj["kind"].lower(), namespace_of(obj), name_of(obj))
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.namespace}/{self.name}"

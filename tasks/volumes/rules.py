@@ -1,27 +1,69 @@
 """Decides what a request means for each claim and template of a StatefulSet."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.objects import Object, dig, name_of
+from tasks.runtime.objects import (
+    Object,
+    annotations_of,
+    condition_of,
+    is_terminating,
+    name_of,
+    uid_of,
+)
 from tasks.runtime.quantity import format_bytes, parse_bytes
 from tasks.runtime.text import did_you_mean
-from tasks.volumes.annotations import Want, Wants
-from tasks.volumes.claims import ClaimChange, capacity_bytes, requested_bytes
+from tasks.volumes.annotations import (
+    JOB,
+    REQUESTED_ATTRIBUTES,
+    REQUESTED_SIZE,
+    JobState,
+    Want,
+    Wants,
+    wants_in,
+)
+from tasks.volumes.claims import (
+    BETA_CLASS,
+    ClaimChange,
+    capacity_bytes,
+    class_of,
+    is_bound,
+    last_seen,
+    modified_at,
+    requested_bytes,
+)
 from tasks.volumes.statefulsets import ordinal_in, ordinals_of, templates_of
 
 
 @dataclass(frozen=True)
 class Survey:
-    """A StatefulSet and all that bears on its volumes, as read in one pass."""
+    """A StatefulSet or a lone claim, and all that bears on its volumes, as read in one pass."""
 
-    stateful_set: Object
+    subject: Object
     claims: Sequence[Object]
     pods: Mapping[int, Object]  # by ordinal
     storage_classes: Mapping[str, Object] | None  # None if we may not read them
     attributes_classes: Mapping[str, Object] | None
+    events: Sequence[Object] | None = ()  # the drivers' Warnings; None if we may not read them
+    namesakes: Sequence[str] = ()  # claims that are named like the set's, but are not its own
+
+    def claims_of(self, template: str) -> dict[int, Object]:
+        prefix = f"{template}-{name_of(self.subject)}"
+        found = ((ordinal_in(name_of(claim), prefix), claim) for claim in self.claims)
+        return {ordinal: claim for ordinal, claim in found if ordinal is not None}
+
+    def claims_in_use(self, template: str) -> list[Object]:
+        claims = self.claims_of(template).items()
+        return [c for ordinal, c in claims if is_bound(c) and not self.is_leftover(ordinal)]
+
+    def is_leftover(self, ordinal: int) -> bool:
+        return ordinal not in ordinals_of(self.subject) and ordinal not in self.pods
+
+
+def is_ready(pod: Object | None) -> bool:
+    return bool(pod and condition_of(pod, "Ready") and not is_terminating(pod))
 
 
 @dataclass(frozen=True)
@@ -35,7 +77,7 @@ class PodStep:
 
     @property
     def unsent(self) -> list[ClaimChange]:
-        return [change for change in self.changes if change.patch and not change.obstacle]
+        return [c for c in self.changes if c.patch and c.bound and not c.obstacle]
 
     @property
     def in_flight(self) -> bool:
@@ -46,20 +88,32 @@ class PodStep:
         return not (self.unsent or self.in_flight)
 
     @property
+    def grows(self) -> bool:
+        return any(change.grows for change in self.changes)
+
+    @property
+    def is_down(self) -> bool:
+        return self.pod is not None and not is_ready(self.pod)
+
+    @property
     def needs_eviction(self) -> bool:
         """Never for growth, because a full disk can stall an eviction for ever."""
-        return bool(self.pod and self.unsent) and not any(c.grows for c in self.changes)
+        return bool(self.pod and self.unsent) and not self.grows
 
 
 @dataclass(frozen=True)
 class Plan:
-    steps: Sequence[PodStep]
-    templates: list[Object]  # as they should become
-    edits: Sequence[str]  # what the set's manifest needs, to agree with those
+    steps: Sequence[PodStep] = ()
+    templates: Sequence[Object] = ()  # as they should become
+    edits: Sequence[str] = ()  # what the set's manifest needs, to agree with those
 
     @property
     def changes(self) -> list[ClaimChange]:
         return [change for step in self.steps for change in step.changes]
+
+    @property
+    def unsent(self) -> list[ClaimChange]:
+        return [change for step in self.steps for change in step.unsent]
 
     @property
     def obstacles(self) -> list[str]:
@@ -70,56 +124,147 @@ class Plan:
         return not self.edits and all(change.finished for change in self.changes)
 
 
-def make_plan(survey: Survey, wants: Wants) -> Plan:
+def make_plan(
+    survey: Survey, wants: Wants, *, job: JobState | None = None, keep_template: bool = False
+) -> Plan:
     """Raises for a request that is wrong as a whole. A claim's own problem is its obstacle."""
-    stateful_set = survey.stateful_set
-    templates = copy.deepcopy(templates_of(stateful_set))
+    templates = copy.deepcopy(templates_of(survey.subject))
+    fulfilled = wants_in(job.finished_requests) if job else {}
     by_ordinal: dict[int, list[ClaimChange]] = {}
     edits: list[str] = []
     for name, want in wants.items():
         if name not in templates:
             raise Refused(f"It has no volume template {name!r}. {did_you_mean(name, templates)}")
-        claims = {
-            ordinal: claim
-            for claim in survey.claims
-            if (ordinal := ordinal_in(name_of(claim), f"{name}-{name_of(stateful_set)}"))
-            is not None
-        }
-        size = _checked_size(name, want, templates[name], list(claims.values()))
-        _check_classes(name, want, templates[name], survey)
-        edits += _retarget(templates[name], want, size)
-        for ordinal, claim in claims.items():
-            change = ClaimChange(
-                claim,
-                name,
-                size,
-                want.attributes_class or route_class_change(claim, want.storage_class, survey),
-                leftover=ordinal not in ordinals_of(stateful_set) and ordinal not in survey.pods,
-            )
-            change = replace(change, obstacle=find_obstacle(change, want, survey))
+        template = templates[name]
+        still_open = _less_fulfilled_classes(want, fulfilled.get(name, Want()))
+        check_classes(name, still_open, template, survey)
+        for ordinal, claim in survey.claims_of(name).items():
+            applies = want if _takes_fulfilled_classes(claim, template, want) else still_open
+            pod, leftover = survey.pods.get(ordinal), survey.is_leftover(ordinal)
+            change = plan_claim(claim, name, applies, survey, pod, leftover=leftover)
             by_ordinal.setdefault(ordinal, []).append(change)
+        size = size_in(name, want)
+        if not keep_template:
+            moves = size and (size > requested_bytes(template) or _corrects(template, size, job))
+            edits += _retarget(template, want, size if moves else None)
     steps = [
-        PodStep(ordinal, f"{name_of(stateful_set)}-{ordinal}", survey.pods.get(ordinal), changes)
+        PodStep(ordinal, f"{name_of(survey.subject)}-{ordinal}", survey.pods.get(ordinal), changes)
         for ordinal, changes in sorted(by_ordinal.items())
     ]
     return Plan(steps, list(templates.values()), edits)
+
+
+def plan_claim(
+    claim: Object, template: str, want: Want, survey: Survey, pod: Object | None, *, leftover: bool
+) -> ClaimChange:
+    change = ClaimChange(
+        claim,
+        template,
+        size_in(template, want),
+        want.attributes_class or route_class_change(claim, want.storage_class, survey),
+        leftover=leftover,
+        events=_events_about(claim, pod, survey.events or ()),
+    )
+    return replace(change, obstacle=find_obstacle(change, want, survey))
+
+
+def size_in(name: str, want: Want) -> int | None:
+    try:
+        size = None if want.size is None else parse_bytes(want.size)
+    except BadInput as error:
+        raise BadInput(f"The size for {name}: {error}") from None
+    if size == 0:
+        raise Refused(f"{want.size} would shrink {name} to nothing. Write a size like 20Gi.")
+    return size
+
+
+def check_no_shrink(
+    name: str, want: Want, template: Object, claims: Iterable[Object], job: JobState | None
+) -> None:
+    """For a size that was typed just now. A standing one is a floor, and shrinks nothing."""
+    size = size_in(name, want)
+    held = (capacity_bytes(claim) for claim in claims if is_bound(claim))
+    least = requested_bytes(template)
+    least = min(least, min(held, default=least))
+    if size and size < least and not _corrects(template, size, job):
+        raise Refused(
+            f"{want.size} would shrink {name} from {format_bytes(least)}, and volumes only grow. "
+            f"Ask for at least {format_bytes(least)}."
+        )
+
+
+def _corrects(template: Object, size: int, job: JobState | None) -> bool:
+    """Whether the size takes back part of our own last raise, as after a typing mistake."""
+    before = job.raised_from.get(name_of(template)) if job else None
+    return before is not None and before < size < requested_bytes(template)
+
+
+def _less_fulfilled_classes(want: Want, fulfilled: Want) -> Want:
+    return Want(
+        want.size,
+        None if want.attributes_class == fulfilled.attributes_class else want.attributes_class,
+        None if want.storage_class == fulfilled.storage_class else want.storage_class,
+    )
+
+
+def _takes_fulfilled_classes(claim: Object, template: Object, want: Want) -> bool:
+    """Only a new replica's claim is brought up to them. Any other was changed on purpose."""
+    has = claim["spec"].get("volumeAttributesClassName")
+    as_born = not modified_at(claim) and has == template["spec"].get("volumeAttributesClassName")
+    return bool(as_born or has == (want.attributes_class or want.storage_class))
+
+
+def _events_about(claim: Object, pod: Object | None, events: Iterable[Object]) -> list[Object]:
+    """The resizer reports on the claim, and the kubelet on the pod, naming the volume."""
+
+    def is_about(event: Object) -> bool:
+        uid = event["involvedObject"].get("uid")
+        names_volume = f'"{claim["spec"].get("volumeName")}"' in event.get("message", "")
+        return bool(uid == uid_of(claim) or (pod and uid == uid_of(pod) and names_volume))
+
+    current = [e for e in events if is_about(e) and last_seen(e) >= modified_at(claim)]
+    return sorted(current, key=last_seen, reverse=True)
+
+
+def left_behind(survey: Survey) -> dict[str, Want]:
+    """What our latest change sent to some of a template's claims, but not to all of them."""
+    found = {}
+    for name in templates_of(survey.subject):
+        # A claim with a job of its own was changed by itself, on purpose.
+        claims = [c for c in survey.claims_in_use(name) if JOB not in annotations_of(c)]
+        if not claims:
+            continue
+        latest = annotations_of(max(claims, key=lambda c: (modified_at(c), requested_bytes(c))))
+        size = attributes = None
+        largest = max(map(requested_bytes, claims))
+        if latest.get(REQUESTED_SIZE) == format_bytes(largest) and any(
+            max(requested_bytes(c), capacity_bytes(c)) < largest for c in claims
+        ):
+            size = latest[REQUESTED_SIZE]
+        if (sent := latest.get(REQUESTED_ATTRIBUTES)) and any(
+            sent != annotations_of(c).get(REQUESTED_ATTRIBUTES)
+            and sent != c["spec"].get("volumeAttributesClassName")
+            for c in claims
+        ):
+            attributes = sent
+        if size or attributes:
+            found[name] = Want(size, attributes)
+    return found
 
 
 def route_class_change(claim: Object, wanted: str | None, survey: Survey) -> str | None:
     """A claim's class is immutable, so a change goes through the attributes class of that name."""
     attributes = claim["spec"].get("volumeAttributesClassName")
     was_routed = attributes in (survey.storage_classes or {})
-    return wanted if was_routed or wanted != claim["spec"].get("storageClassName") else None
+    return wanted if was_routed or wanted != class_of(claim) else None
 
 
 def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
     patch = change.patch
-    if not patch:
+    if not (patch and change.bound):
         return ""
     claim = f"Claim {change.name}"
-    if not change.bound:
-        return f"{claim} is not bound to a volume. See why with `kubectl describe pvc`."
-    class_name = change.claim["spec"].get("storageClassName")
+    class_name = class_of(change.claim)
     storage_class = (survey.storage_classes or {}).get(class_name or "")
     may_read_classes = survey.storage_classes is not None
     if "resources" in patch and may_read_classes:
@@ -153,56 +298,15 @@ def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
     return ""
 
 
-def quota_obstacles(changes: Iterable[ClaimChange], quotas: Iterable[Object]) -> Iterator[str]:
-    """Summed, because dry runs that each fit a quota may not fit it together."""
-    needed: dict[str, int] = {}
-    for change in changes:
-        if change.size and "resources" in change.patch:
-            growth = max(0, change.size - requested_bytes(change.claim))
-            by_class = f"{change.claim['spec'].get('storageClassName')}.storageclass.storage.k8s.io"
-            for resource in ("requests.storage", f"{by_class}/requests.storage"):
-                needed[resource] = needed.get(resource, 0) + growth
-    for quota in quotas:
-        if quota["spec"].get("scopes") or quota["spec"].get("scopeSelector"):
-            continue  # left to the dry runs, since it may not cover these claims
-        for resource, limit in (quota["spec"].get("hard") or {}).items():
-            if needed.get(resource):
-                free = parse_bytes(limit) - parse_bytes(dig(quota, "status", "used", resource) or 0)
-                if needed[resource] > free:
-                    yield (
-                        f"The claims need {format_bytes(needed[resource])} more, but quota "
-                        f"{name_of(quota)} has {format_bytes(max(free, 0))} of {resource} left. "
-                        "Raise the quota or ask for less."
-                    )
-
-
-def _checked_size(name: str, want: Want, template: Object, claims: Sequence[Object]) -> int | None:
-    if want.size is None:
-        return None
-    try:
-        size = parse_bytes(want.size)
-    except BadInput as error:
-        raise BadInput(f"The size for {name}: {error}") from None
-    # One claim may be larger already, so that a job can go on with less after a failure.
-    held = [min(requested_bytes(claim), capacity_bytes(claim)) for claim in claims]
-    least = max(requested_bytes(template), min(held, default=0))
-    if size < least:
-        raise Refused(
-            f"{want.size} would shrink {name} from {format_bytes(least)}, and volumes only grow. "
-            f"Ask for at least {format_bytes(least)}."
-        )
-    return size
-
-
-def _check_classes(name: str, want: Want, template: Object, survey: Survey) -> None:
+def check_classes(name: str, want: Want, template: Object, survey: Survey) -> None:
     if "" in (want.attributes_class, want.storage_class):
         raise BadInput(f"The class for {name} is empty, and none can be unset. Name one.")
-    if want.storage_class in (None, template["spec"].get("storageClassName")):
+    if want.storage_class in (None, class_of(template)):
         return
     if survey.storage_classes is not None and want.storage_class not in survey.storage_classes:
         advice = did_you_mean(str(want.storage_class), survey.storage_classes)
         raise Refused(f"There is no StorageClass {want.storage_class!r}. {advice}")
-    is_a_change = template["spec"].get("storageClassName") is not None
+    is_a_change = class_of(template) is not None
     if is_a_change and want.attributes_class not in (None, want.storage_class):
         raise Refused(
             f"Class {want.storage_class} for {name} is applied through the attributes class of "
@@ -217,10 +321,13 @@ def _retarget(template: Object, want: Want, size: int | None) -> list[str]:
         spec["resources"]["requests"]["storage"] = format_bytes(size)
         changed["resources.requests.storage"] = format_bytes(size)
     attributes = want.attributes_class
-    class_changes = want.storage_class not in (None, spec.get("storageClassName"))
+    class_changes = want.storage_class not in (None, class_of(template))
     if class_changes and spec.get("volumeAttributesClassName"):
         attributes = attributes or want.storage_class  # the old one would override the new class
-    classes = {"storageClassName": want.storage_class, "volumeAttributesClassName": attributes}
+    classes = {"volumeAttributesClassName": attributes}
+    if class_changes:
+        classes = {"storageClassName": want.storage_class, **classes}
+        annotations_of(template).pop(BETA_CLASS, None)
     for key, value in classes.items():
         if value not in (None, spec.get(key)):
             spec[key] = changed[key] = str(value)

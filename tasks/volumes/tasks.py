@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Conflict, NotServed, Refused
+from tasks.runtime.errors import BadInput, Conflict
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.objects import (
@@ -15,11 +14,8 @@ from tasks.runtime.objects import (
     STATEFUL_SETS,
     Object,
     Resource,
-    annotations_of,
-    name_of,
-    namespace_of,
 )
-from tasks.runtime.outcome import Outcome, done, refused
+from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.retry import Backoff, read_modify_write
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.snapshots import Snapshots
@@ -33,15 +29,15 @@ from tasks.runtime.system import (
     Watch,
     enqueue,
 )
-from tasks.volumes import reconciler
-from tasks.volumes.annotations import JOB, wants_in
+from tasks.volumes import discovery, findings, reasons, reconciler
+from tasks.volumes.job.queue import Queue
 from tasks.volumes.keys import STATEFUL_SET, TIDB_CLUSTER, Key
 from tasks.volumes.recreation import backups
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import layout
 from tasks.volumes.tidb.layout import TIDB_CLUSTERS
 
-# Where work is found: each kind with the label selector that narrows it.
+# What is watched: each kind with the label selector that narrows it.
 _SOURCES: dict[Resource, str] = {STATEFUL_SETS: "", REVISIONS: backups.LABEL, TIDB_CLUSTERS: ""}
 _STATES = {"wait": "in progress", "done": "done", "refused": "refused"}
 
@@ -56,60 +52,68 @@ def _results(runtime: Runtime) -> Snapshots[LastPass]:
     return runtime.snapshots("volumes", LastPass)
 
 
-def _sets_named_by(key: Key) -> list[Key]:
-    if key.kind == STATEFUL_SET:
+def _expanded(key: Key) -> list[Key]:
+    if key.kind != TIDB_CLUSTER:
         return [key]
     return [Key(STATEFUL_SET, key.namespace, f"{key.name}-{c}") for c in layout.COMPONENTS]
 
 
 def _serves(settings: Settings, key: Key) -> bool:
     only = settings.section(VolumesSettings).only
-    return settings.serves(key.namespace) and (not only or key in _sets_named_by(Key.parse(only)))
+    named = (
+        [each for text in only.split(",") for each in _expanded(Key.parse(text))] if only else [key]
+    )
+    return settings.serves(key.namespace) and key in named
 
 
 def _keys_of(settings: Settings, obj: Object) -> list[str]:
-    annotations = annotations_of(obj)
-    names = []
-    if obj["kind"] == REVISIONS.kind and backups.STATEFUL_SET in annotations:
-        names = [annotations[backups.STATEFUL_SET]]
-    elif obj["kind"] == TIDB_CLUSTERS.kind and layout.is_driven(obj):
-        names = [f"{name_of(obj)}-{component}" for component in layout.components_in(obj)]
-    elif obj["kind"] == STATEFUL_SETS.kind and (
-        JOB in annotations or wants_in(annotations) or layout.component_of(obj)
-    ):
-        names = [name_of(obj)]
-    keys = (Key(STATEFUL_SET, namespace_of(obj), name) for name in names)
-    return [str(key) for key in keys if _serves(settings, key)]
+    return [str(key) for key in discovery.keys_for_change(obj) if _serves(settings, key)]
 
 
 def _reconcile(runtime: Runtime, request: Request) -> Outcome:
     if request.key == EVERYTHING:
         return _resync(runtime, request)
-    key = Key.parse(request.key)
-    if key.kind == TIDB_CLUSTER:
-        runtime.ledger.add(RECONCILE, map(str, _sets_named_by(key)))
-        return done("queued its components")
-    if not _serves(runtime.settings, key):
-        return refused("This fleet does not serve it. See the `namespaces` setting.")
     try:
-        outcome = read_modify_write(partial(reconciler.reconcile, runtime, key), on=Conflict)
-    except Refused as refusal:
-        outcome = refused(str(refusal))
-    results = _results(runtime)
-    if outcome is None:
-        results.drop(request.key)
-        return done("nothing is asked of it")
-    results.put(request.key, LastPass(_STATES[outcome.verdict], outcome.message))
+        key = Key.parse(request.key)
+    except BadInput as error:
+        return ignored(str(error))
+    if key.kind == TIDB_CLUSTER:
+        runtime.ledger.add(RECONCILE, map(str, _expanded(key)))
+        return done("queued its components")
+    outcome = ignored("this fleet does not serve it. See the `namespaces` setting.")
+    try:
+        if _serves(runtime.settings, key):
+            outcome = read_modify_write(partial(reconciler.reconcile, runtime, key), on=Conflict)
+    finally:
+        _move_queue(runtime, key, outcome)
+    if outcome.reason in (reasons.NOTHING_ASKED, "ignored"):
+        _results(runtime).drop(request.key)
+    else:
+        state = _STATES.get(outcome.verdict, _STATES["wait"])
+        _results(runtime).put(request.key, LastPass(state, outcome.message))
     return outcome
 
 
+def _move_queue(runtime: Runtime, key: Key, outcome: Outcome) -> None:
+    """Wakes the first in line if this key has left the line, or may have freed a slot."""
+    if outcome.reason == reasons.QUEUED:
+        return
+    queue, last = Queue(runtime), _results(runtime).get(str(key))
+    has_ended = outcome.verdict != "wait" and last and last.data.state == _STATES["wait"]
+    if queue.leave(key) or has_ended:
+        runtime.ledger.add(RECONCILE, queue.first())
+
+
 def _resync(runtime: Runtime, _request: Request) -> Outcome:
-    keys = set(_results(runtime).all())  # so that a deleted set's result is dropped
-    for resource, labels in _SOURCES.items():
-        for scope in runtime.settings.scopes:
-            with suppress(NotServed):
-                for obj in runtime.kube.list(resource, scope, labels=labels):
-                    keys.update(_keys_of(runtime.settings, obj))
+    # These get a pass too, so that what is stored of a deleted object goes.
+    keys = {
+        *_results(runtime).all(),
+        *runtime.findings.keys(RECONCILE.name),
+        *Queue(runtime).keys(),
+    }
+    for scope in runtime.settings.scopes:
+        found = discovery.find_keys(runtime.kube, scope)
+        keys.update(str(key) for key in found if _serves(runtime.settings, key))
     runtime.ledger.add(RECONCILE, sorted(keys))
     return done(f"queued {len(keys)}")
 
@@ -117,8 +121,8 @@ def _resync(runtime: Runtime, _request: Request) -> Outcome:
 RECONCILE = Job(
     "kubetend.volumes.reconcile",
     _reconcile,
-    "Takes a volume change one step further. Keys: `statefulset/NAMESPACE/NAME` or "
-    "`tidbcluster/NAMESPACE/NAME`.",
+    "Takes a volume change one step further. Keys: `statefulset/NAMESPACE/NAME`, "
+    "`tidbcluster/NAMESPACE/NAME` or `persistentvolumeclaim/NAMESPACE/NAME`.",
     batch=5,
     backoff=Backoff(cap=30),
     pausable=False,
@@ -126,7 +130,7 @@ RECONCILE = Job(
 RESYNC = Job(
     "kubetend.volumes.resync",
     _resync,
-    "Queues every StatefulSet that has a request, a job or a record. No key.",
+    "Queues every object that has a request, a job, a backup or a finding. No key.",
     pausable=False,
 )
 
@@ -137,8 +141,9 @@ def _watches(runtime: Runtime) -> Iterator[Watch]:
         yield Watch(resource, handle, labels=labels)
 
 
-def _permissions(_settings: Settings) -> list[Permission]:
+def _permissions(settings: Settings) -> list[Permission]:
     read = ("get", "list", "watch")
+    reads_events = settings.section(VolumesSettings).read_events
     return [
         Permission("apps", ("statefulsets",), (*read, "create", "patch", "delete")),
         Permission("apps", ("controllerrevisions",), (*read, "create", "patch", "delete")),
@@ -152,6 +157,7 @@ def _permissions(_settings: Settings) -> list[Permission]:
             "storage.k8s.io", ("storageclasses", "volumeattributesclasses"), ("list",), "cluster"
         ),
         events.PERMISSION,
+        *([Permission("", ("events",), ("list",))] if reads_events else []),
     ]
 
 
@@ -186,4 +192,5 @@ SYSTEM = System(
         ),
     ),
     custom_resources=(TIDB_CLUSTERS,),
+    findings=findings.CODES,
 )

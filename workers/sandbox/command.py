@@ -8,17 +8,32 @@ from collections.abc import Mapping
 import click
 
 from workers.cli import render
+from workers.cli.options import DURATION
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.signals import supervise
 from workers.sandbox.cluster import NOTICE, Sandbox
 
+ADMISSION_POLICY_FLAGS = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
+
 
 @click.command()
+@click.option(
+    "--resize-delay",
+    type=DURATION,
+    default="0s",
+    help="How long a node takes to grow a file system. A real one takes about a minute.",
+)
+@click.option("--admission-policies", is_flag=True, help="Serve MutatingAdmissionPolicy.")
 @pass_shell
-def sandbox(shell: Shell) -> None:
+def sandbox(shell: Shell, resize_delay: float, admission_policies: bool) -> None:
     """Run a throwaway local cluster and Redis until Ctrl-C, and print what to export."""
     render.note(f"Starting the sandbox. {NOTICE}")
-    with Sandbox(shell.settings.sandbox, pace=0.3) as cluster:
+    flags = ADMISSION_POLICY_FLAGS if admission_policies else ()
+    with Sandbox(shell.settings.sandbox, pace=0.3, api_flags=flags) as cluster:
+        cluster.stand_ins.node_delay = resize_delay
         cluster.install_crds()
         print_exports(cluster, cluster.exports)
         render.note("Ready. Paste those lines into another shell. Ctrl-C removes everything.")

@@ -1,29 +1,41 @@
-"""A stand-in CSI driver: it takes claims through a real resizer's states, with no disk.
+"""A stand-in CSI driver, resizer and node, which write what real ones were seen to. No disk exists.
 
-StorageClass parameters make it behave like less obliging drivers:
+StorageClass parameters make it behave like less obliging drivers. An annotation
+`sandbox.kubetend.io/<parameter>` on a claim overrides one.
 
-    maxSize     a larger request is infeasible
-    roundTo     capacity is rounded up to a multiple of this
-    offline     "true": the file system grows only once the pod is replaced
+    maxSize          a larger request is infeasible
+    roundTo          capacity is rounded up to a multiple of this
+    nodeDelay        how long the node takes to notice a grown disk, such as 60s
+    controllerError  FailedPrecondition: it grows only disks that no pod names
+                     ResourceExhausted: it fails with Events alone
+                     Internal: it fails with a condition too
+    nodeError        FailedPrecondition: the file system grows once the pod is replaced
+                     Internal: it fails, and so does the next pod's mount
+                     OutOfRange: it is infeasible for a moment, over and over
+    offline          "true" is short for nodeError: FailedPrecondition
 
 A VolumeAttributesClass with the parameter `infeasible` fails with that text.
 """
 
 import math
 import time
+import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 
-from tasks.runtime.clock import format_time
+from tasks.runtime.clock import format_time, parse_duration, parse_time
 from tasks.runtime.errors import AlreadyExists
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     ATTRIBUTES_CLASSES,
     CLAIMS,
+    EVENTS,
     PODS,
     STORAGE_CLASSES,
     VOLUMES,
     Object,
     annotations_of,
+    condition_of,
     dig,
     is_terminating,
     name_of,
@@ -31,10 +43,26 @@ from tasks.runtime.objects import (
     uid_of,
 )
 from tasks.runtime.quantity import format_bytes, parse_bytes
+from tasks.volumes.claims import class_of
+from tasks.volumes.survey import claims_by_volume
 
 DRIVER = "sandbox.csi.kubetend.io"
 # Set on a claim to make the driver stall on it.
 HOLD = "sandbox.kubetend.io/hold"
+PARAMETER = "sandbox.kubetend.io/"
+
+_GROWN_UNDER = "sandbox.kubetend.io/grown-under"  # on a volume: the pod that had it mounted
+_RESTART = "Waiting for user to (re-)start a pod to finish file system resize of volume on node."
+_CONTROLLER_ERRORS = {
+    "FailedPrecondition": "volume is attached; this driver expands offline only",
+    "ResourceExhausted": "the account's storage quota is used up",
+    "Internal": "the storage pool does not answer",
+}
+_NODE_ERRORS = {
+    "FailedPrecondition": "cannot grow a mounted file system",
+    "Internal": "resize2fs: Permission denied to resize filesystem",
+    "OutOfRange": "the file system cannot be that large",
+}
 
 
 def install_classes(kube: Kube) -> None:
@@ -54,18 +82,21 @@ def install_classes(kube: Kube) -> None:
         )
 
 
-def serve_claim(kube: Kube, claim: Object) -> bool:
-    class_name = claim["spec"].get("storageClassName")
+def serve_claim(kube: Kube, claim: Object, node_delay: float = 0.0) -> bool:
+    class_name = class_of(claim)
     if not class_name or is_terminating(claim) or HOLD in annotations_of(claim):
         return False
     storage_class = kube.find(STORAGE_CLASSES, None, class_name)
     if not storage_class or storage_class["provisioner"] != DRIVER:
         return False
-    parameters = storage_class.get("parameters", {})
+    overrides = {key.removeprefix(PARAMETER): value for key, value in annotations_of(claim).items()}
+    parameters = {"nodeDelay": str(node_delay), **storage_class.get("parameters", {}), **overrides}
     if claim["status"]["phase"] != "Bound":
         _provision(kube, claim, parameters)
+    elif _state(claim).startswith("Node"):  # no second expansion starts before this one ends
+        return _grow_file_system(kube, claim, parameters)
     elif parse_bytes(_requested(claim)) > parse_bytes(claim["status"]["capacity"]["storage"]):
-        return _resize(kube, claim, parameters)
+        return _grow_disk(kube, claim, parameters)
     else:
         _retune(kube, claim)
     return False
@@ -87,7 +118,7 @@ def _provision(kube: Kube, claim: Object, parameters: Object) -> None:
         "capacity": _capacity(claim, parameters),
         "accessModes": claim["spec"]["accessModes"],
         "volumeMode": claim["spec"].get("volumeMode"),
-        "storageClassName": claim["spec"]["storageClassName"],
+        "storageClassName": class_of(claim),
         "volumeAttributesClassName": claim["spec"].get("volumeAttributesClassName"),
         "claimRef": reference,
         "csi": {"driver": DRIVER, "volumeHandle": name},
@@ -96,34 +127,85 @@ def _provision(kube: Kube, claim: Object, parameters: Object) -> None:
         kube.create(VOLUMES, {"metadata": {"name": name}, "spec": spec})
 
 
-def _resize(kube: Kube, claim: Object, parameters: Object) -> bool:
-    requested = _requested(claim)
-    state = dig(claim, "status", "allocatedResourceStatuses", "storage")
-    allocated = dig(claim, "status", "allocatedResources", "storage")
+def _state(claim: Object) -> str:
+    return dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
 
-    def enter(state: str | None, condition: str = "", message: str = "", **status: Object) -> None:
-        states = {"storage": state} if state else None
-        _report(kube, claim, condition, message, allocatedResourceStatuses=states, **status)
 
-    if state is None or allocated != requested:
-        enter("ControllerResizeInProgress", "Resizing", allocatedResources={"storage": requested})
-    elif state == "ControllerResizeInProgress":
-        limit = parameters.get("maxSize")
-        if limit and parse_bytes(requested) > parse_bytes(limit):
-            message = f"{requested} is more than this driver's limit of {limit}"
-            enter("ControllerResizeInfeasible", "ControllerResizeError", message)
-        else:
-            _change_volume(kube, claim, capacity=_capacity(claim, parameters))
-            enter(
-                "NodeResizePending", "FileSystemResizePending", f"mounted by {_user(kube, claim)}"
+def _grow_disk(kube: Kube, claim: Object, parameters: Object) -> bool:
+    requested, volume = _requested(claim), claim["spec"]["volumeName"]
+    if not _state(claim) or dig(claim, "status", "allocatedResources", "storage") != requested:
+        allocated = {"storage": requested}
+        _enter(
+            kube,
+            claim,
+            "ControllerResizeInProgress",
+            {"Resizing": ""},
+            allocatedResources=allocated,
+        )
+        emit(kube, claim, "Resizing", f"External resizer is resizing volume {volume}")
+        return False
+    if _state(claim) != "ControllerResizeInProgress":
+        return False
+    pod, code = _user(kube, claim), parameters.get("controllerError")
+    state, cause = _state(claim), _CONTROLLER_ERRORS.get(code or "")
+    if (limit := parameters.get("maxSize")) and parse_bytes(requested) > parse_bytes(limit):
+        state, code = "ControllerResizeInfeasible", "OutOfRange"
+        cause = f"{requested} is more than this driver's limit of {limit}"
+    if cause and (pod or code != "FailedPrecondition"):
+        error = f"rpc error: code = {code} desc = {cause}"
+        message = f'resize volume "{volume}" by resizer "{DRIVER}" failed: {error}'
+        emit(kube, claim, "VolumeResizeFailed", message, warning=True)
+        if code != "ResourceExhausted":
+            _enter(
+                kube, claim, state, {"ControllerResizeError": f"failed to expand pvc with {error}"}
             )
-    elif state == "NodeResizePending":
-        user = _user(kube, claim)
-        if not user:
-            return True  # only a node that mounts the volume can grow its file system
-        if parameters.get("offline") == "true" and user in str(claim["status"]["conditions"]):
+        return code == "FailedPrecondition"
+    changes = {
+        "metadata": {"annotations": {_GROWN_UNDER: pod and uid_of(pod)}},
+        "spec": {"capacity": _capacity(claim, parameters)},
+    }
+    kube.patch(VOLUMES, kube.get(VOLUMES, None, volume), changes)
+    conditions = {"ControllerResizeError": None, "FileSystemResizePending": _RESTART}
+    _enter(kube, claim, "NodeResizePending", conditions)
+    emit(kube, claim, "FileSystemResizeRequired", "Require file system resize of volume on node")
+    return False
+
+
+def _grow_file_system(kube: Kube, claim: Object, parameters: Object) -> bool:
+    if not (pod := _user(kube, claim)):
+        return True  # only a node that mounts the volume can grow its file system
+    code = (
+        "FailedPrecondition" if parameters.get("offline") == "true" else parameters.get("nodeError")
+    )
+    pending = condition_of(claim, "FileSystemResizePending") or {}
+    if _state(claim) == "NodeResizeInfeasible":  # the resizer starts over
+        others = [c for c in claim["status"]["conditions"] if c is not pending]
+        claim = {**claim, "status": {**claim["status"], "conditions": others}}
+        _enter(kube, claim, "NodeResizePending", {"FileSystemResizePending": _RESTART})
+        return False
+    if _state(claim) == "NodeResizePending":
+        delay = max(parse_duration(parameters["nodeDelay"]), 2 if code == "OutOfRange" else 0)
+        if time.time() - (parse_time(pending.get("lastTransitionTime")) or 0) < delay:
             return True
-        enter(None, capacity=_capacity(claim, parameters))
+        _enter(kube, claim, "NodeResizeInProgress", {})
+        return False
+    volume = kube.get(VOLUMES, None, claim["spec"]["volumeName"])
+    is_remounted = annotations_of(volume).get(_GROWN_UNDER) != uid_of(pod)
+    if code in _NODE_ERRORS and not (code == "FailedPrecondition" and is_remounted):
+        error = (
+            "Expander.NodeExpand failed to expand the volume : "
+            f"rpc error: code = {code} desc = {_NODE_ERRORS[code]}"
+        )
+        message = (
+            f'NodeExpandVolume.NodeExpandVolume failed for volume "{name_of(volume)}" : {error}'
+        )
+        emit(kube, pod, "VolumeResizeFailed", message, warning=True)
+        state = "NodeResizeInfeasible" if code == "OutOfRange" else _state(claim)
+        _enter(kube, claim, state, {"NodeResizeError": f"failed to expand pvc with {error}"})
+        return code == "FailedPrecondition"
+    _report(kube, claim, allocatedResourceStatuses=None, capacity=volume["spec"]["capacity"])
+    message = f'MountVolume.NodeExpandVolume succeeded for volume "{name_of(volume)}"'
+    emit(kube, claim, "FileSystemResizeSuccessful", message)
     return False
 
 
@@ -152,23 +234,58 @@ def _retune(kube: Kube, claim: Object) -> None:
         _report(kube, claim, modifyVolumeStatus=None, currentVolumeAttributesClassName=wanted)
 
 
-def _user(kube: Kube, claim: Object) -> str:
-    """The UID of the pod that mounts the claim."""
-    for pod in kube.list(PODS, namespace_of(claim)):
-        volumes = pod["spec"].get("volumes", [])
-        if any(dig(v, "persistentVolumeClaim", "claimName") == name_of(claim) for v in volumes):
-            return uid_of(pod)
-    return ""
-
-
 def _change_volume(kube: Kube, claim: Object, **spec: object) -> None:
     kube.patch(VOLUMES, kube.get(VOLUMES, None, claim["spec"]["volumeName"]), {"spec": spec})
+
+
+def _user(kube: Kube, claim: Object) -> Object | None:
+    pods = kube.list(PODS, namespace_of(claim))
+    return next((p for p in pods if name_of(claim) in claims_by_volume(p["spec"]).values()), None)
+
+
+def _enter(
+    kube: Kube, claim: Object, state: str, messages: Mapping[str, str | None], **status: object
+) -> None:
+    """Conditions accumulate, and one that is there keeps its first message. None removes one."""
+    had = {c["type"]: c for c in claim["status"].get("conditions") or []}
+    added = {
+        kind: _condition(kind, text or "") for kind, text in messages.items() if kind not in had
+    }
+    conditions = [c for kind, c in (had | added).items() if messages.get(kind, "") is not None]
+    status |= {"allocatedResourceStatuses": {"storage": state}, "conditions": conditions}
+    kube.patch(CLAIMS, claim, {"status": status}, subresource="status")
 
 
 def _report(
     kube: Kube, claim: Object, condition: str = "", message: str = "", **status: object
 ) -> None:
-    now = format_time(time.time())
-    entry = {"type": condition, "status": "True", "message": message, "lastTransitionTime": now}
-    status["conditions"] = [entry] if condition else None
+    status["conditions"] = [_condition(condition, message)] if condition else None
     kube.patch(CLAIMS, claim, {"status": status}, subresource="status")
+
+
+def _condition(kind: str, message: str) -> Object:
+    now = format_time(time.time())
+    return {"type": kind, "status": "True", "message": message, "lastTransitionTime": now}
+
+
+def emit(kube: Kube, about: Object, reason: str, message: str, *, warning: bool = False) -> None:
+    """One Event for each version of the object, however often a step repeats."""
+    version, now = about["metadata"]["resourceVersion"], format_time(time.time())
+    place = {"namespace": namespace_of(about), "name": name_of(about)}
+    event = {
+        "metadata": {**place, "name": f"{name_of(about)}.{version}.{zlib.crc32(message.encode())}"},
+        "involvedObject": {
+            **place,
+            "apiVersion": "v1",
+            "kind": about["kind"],
+            "uid": uid_of(about),
+        },
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": DRIVER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    }
+    with suppress(AlreadyExists):
+        kube.create(EVENTS, event)

@@ -19,10 +19,6 @@ log = structlog.get_logger()
 # A step makes at most a few writes. It returns true to be called again without a change.
 Step = Callable[[Kube, Object], bool | None]
 
-_STEPS: dict[Resource, Sequence[Step]] = {
-    PODS: (kubelet.run_pod, tidb.answer_eviction),
-    CLAIMS: (csi.serve_claim,),
-}
 _POLL = 0.2
 
 
@@ -34,9 +30,14 @@ class StandIns:
         self._changed = threading.Condition()
         self._stopped = False
         csi.install_classes(kube)
+        self.node_delay = 0.0  # how long a node takes to notice a grown disk
+        steps_by_kind: dict[Resource, Sequence[Step]] = {
+            PODS: (kubelet.run_pod, tidb.answer_eviction),
+            CLAIMS: (lambda kube, claim: csi.serve_claim(kube, claim, self.node_delay),),
+        }
         self._watchers = [
             Watcher(kube, resource, partial(self._notice, steps))
-            for resource, steps in _STEPS.items()
+            for resource, steps in steps_by_kind.items()
         ]
         for thread in (*self._watchers, threading.Thread(target=self._run, daemon=True)):
             thread.start()

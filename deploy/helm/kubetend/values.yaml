@@ -103,6 +103,11 @@ redis:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
 
+# The policy of `kubetend volumes policy`, for namespaces labelled kubetend.io/git-first=true.
+gitFirst:
+  enabled: false
+  apiVersion: "" # v1, v1beta1 or v1alpha1; by default the one that the cluster serves
+
 # Scales the workers on kubetend_queue_depth. Needs KEDA, and a Prometheus that scrapes the leaders.
 keda:
   enabled: false

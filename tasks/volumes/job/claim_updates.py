@@ -1,26 +1,21 @@
-"""Changes the claims, one pod at a time."""
+"""Changes the claims: one pod at a time, or all at once if the job is urgent."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from tasks.runtime.clock import format_duration, parse_time
+from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.errors import Invalid, Refused, Throttled, Vetoed
 from tasks.runtime.kube import events
-from tasks.runtime.objects import (
-    CLAIMS,
-    PODS,
-    Object,
-    annotations_of,
-    condition_of,
-    name_of,
-    uid_of,
-)
+from tasks.runtime.objects import CLAIMS, PODS, Object, dig, uid_of
 from tasks.runtime.outcome import Outcome, wait
 from tasks.runtime.quantity import format_bytes
-from tasks.volumes.annotations import MODIFIED_UNDER, JobState
+from tasks.volumes import annotations, pacing
+from tasks.volumes.annotations import JobState
 from tasks.volumes.claims import ClaimChange, capacity_bytes
 from tasks.volumes.modes.statefulset import StatefulSetMode
-from tasks.volumes.rules import Plan, PodStep
+from tasks.volumes.reasons import BLOCKED, COOLING, PROGRESSING
+from tasks.volumes.rules import Plan, PodStep, Survey
 
 _QUICKEST_POLL, _SLOWEST_POLL = 0.25, 10.0
 
@@ -28,40 +23,64 @@ _QUICKEST_POLL, _SLOWEST_POLL = 0.25, 10.0
 @dataclass
 class ClaimUpdates:
     mode: StatefulSetMode
+    survey: Survey
     plan: Plan
     job: JobState
+    record: Callable[[JobState], None]
+    progressed: bool = False  # whether this pass wrote to a claim or a pod
 
     def __post_init__(self) -> None:
         self._kube = self.mode.kube
         self._now = time.time()
 
+    @property
+    def begins_a_pod(self) -> bool:
+        return any(not (self._has_begun(s) or self._cooling(s)) for s in self._current())
+
     def advance(self) -> Outcome | None:
         """Take the next step and say what it waits for; None when every pod is finished."""
         if self._settle():
-            return wait(0, "finished a pod")
-        steps = [step for step in self.plan.steps if not step.finished]
+            return wait(0, "finished a pod", reason=PROGRESSING)
+        if steps := self._current():
+            outcomes = [self._work_on(step) for step in steps]
+            restart = None if self.progressed else self._restart_if_due(steps)
+            return restart or min(outcomes, key=lambda outcome: outcome.delay)
+        if pending := self._recovery_pending():
+            return self._poll(f"waiting for {pending}", BLOCKED)
+        if unbound := next((c for c in self.plan.changes if c.awaits_binding), None):
+            return self._poll(f"waiting for claim {unbound.name} to be bound", BLOCKED)
+        return None
+
+    def _current(self) -> list[PodStep]:
+        steps = pacing.in_order(step for step in self.plan.steps if not step.finished)
+        if self.mode.urgent and (at_once := [s for s in steps if not self._evicts(s)]):
+            return at_once
         # Whatever has begun comes first, even if a new target has reopened earlier pods.
-        current = next((s for s in steps if s.in_flight or self.mode.is_asked(s.pod)), None)
-        if current is None:
-            if pending := self._recovery_pending():
-                return self._poll(f"waiting for {pending}")
-            if not steps:
-                return None
-            current = min(steps, key=self._cooling)
-        return self._work_on(current)
+        begun = [step for step in steps if self._has_begun(step)]
+        following = min((s for s in steps if s not in begun), key=self._cooling, default=None)
+        if following is None or (not following.grows and self._recovery_pending()):
+            return begun
+        stalled = bool(self.job.stalled)
+        is_free = all(pacing.may_overtake(following, step, stalled=stalled) for step in begun)
+        return [*begun, following] if is_free else begun
+
+    def _has_begun(self, step: PodStep) -> bool:
+        return step.in_flight or self.mode.is_asked(step.pod)
+
+    def _evicts(self, step: PodStep) -> bool:
+        return self.mode.evicts and step.needs_eviction
 
     def _settle(self) -> bool:
-        wrote = False
         for step in self.plan.steps:
             for change in step.changes:
                 if change.finished and (marks := self.mode.marks_at_end(change)):
                     self._kube.patch(CLAIMS, change.claim, {"metadata": {"annotations": marks}})
-                    wrote = True
+                    self.progressed = True
             idle = step.finished or (self._cooling(step) and not step.in_flight)
             if idle and step.pod and self.mode.is_asked(step.pod):
                 self.mode.release(step.pod)
-                wrote = True
-        return wrote
+                self.progressed = True
+        return self.progressed
 
     def _work_on(self, step: PodStep) -> Outcome:
         for change in step.changes:
@@ -69,9 +88,10 @@ class ClaimUpdates:
                 raise Refused(_explain_failure(change))
         cooling = self._cooling(step)
         if cooling and not step.in_flight:
-            return wait(cooling, f"{step.name} cools down for {format_duration(cooling)}")
+            message = f"{step.name} cools down for {format_duration(cooling)}"
+            return wait(cooling, message, reason=COOLING)
         if step.unsent and not cooling:
-            if self.mode.evicts and step.needs_eviction and step.pod:
+            if self._evicts(step) and step.pod:
                 if not self.mode.is_asked(step.pod):
                     self.mode.ask(step.pod, self._now)
                     self._emit("EvictingLeaders", f"Asked pod {step.name} to give up its leaders.")
@@ -80,15 +100,24 @@ class ClaimUpdates:
                     return self._poll(f"evicting the leaders of {step.name}")
             for change in step.unsent:
                 self._send(change, step.pod)
-        elif blocked := self._restart_if_due(step):
-            return self._poll(blocked)
         return self._poll(f"changing the volumes of {step.name}")
 
     def _send(self, change: ClaimChange, pod: Object | None) -> None:
-        marks = {**self.mode.marks_at_start(change, self._now), MODIFIED_UNDER: pod and uid_of(pod)}
-        changes = {"spec": change.patch, "metadata": {"annotations": marks}}
+        spec = change.patch
+        sent = {
+            annotations.REQUESTED_SIZE: dig(spec, "resources", "requests", "storage"),
+            annotations.REQUESTED_ATTRIBUTES: spec.get("volumeAttributesClassName"),
+        }
+        marks = {
+            **{key: value for key, value in sent.items() if value},
+            **self.mode.marks_at_start(change, self._now),
+            annotations.MODIFIED_AT: format_time(self._now),
+            annotations.MODIFIED_UNDER: pod and uid_of(pod),
+        }
         try:
-            self._kube.patch(CLAIMS, change.claim, changes)
+            self._kube.patch(
+                CLAIMS, change.claim, {"spec": spec, "metadata": {"annotations": marks}}
+            )
         except (Vetoed, Invalid) as error:
             raise Refused(
                 f"{error} Remove that cause, then run `kubetend volumes modify` again."
@@ -96,42 +125,29 @@ class ClaimUpdates:
         want = self.mode.wants[change.template]
         self._emit("ModifyingVolume", f"Changing claim {change.name} to {want}.")
 
-    def _restart_if_due(self, step: PodStep) -> str:
-        """Some drivers grow a file system only when it is mounted again."""
+    def _restart_if_due(self, steps: list[PodStep]) -> Outcome | None:
         grace = self.mode.settings.restart_grace
-        overdue = [
-            (change, since)
-            for change in step.changes
-            if change.in_flight
-            and (since := change.awaits_file_system_since) is not None
-            and self._now - since >= grace
-        ]
-        if not (overdue and (pod := step.pod)):
-            return ""
-        born = parse_time(pod["metadata"]["creationTimestamp"]) or 0
-        if not any(
-            born < since or annotations_of(change.claim).get(MODIFIED_UNDER) == uid_of(pod)
-            for change, since in overdue
-        ):
-            return ""  # it has been restarted already
-        if not self.mode.may_restart:
-            return f"{step.name} may need a restart to grow its file system; see --allow-restart"
-        for other in self.plan.steps:
-            mounted = other.finished and not other.changes[0].leftover
-            if mounted and not (other.pod and condition_of(other.pod, "Ready")):
-                return f"waiting for pod {other.name} to be ready before restarting {step.name}"
+        step = next((s for s in steps if pacing.wants_restart(s, self.job, grace, self._now)), None)
+        if not (step and (pod := step.pod) and self.mode.may_restart):
+            return None
+        if peer := pacing.peer_down(self.survey, step):
+            message = f"waiting for pod {peer} to be ready before restarting {step.name}"
+            return self._poll(message, BLOCKED)
+        if step.name not in self.job.restarted:  # first, so that no crash allows a second one
+            self.job = replace(self.job, restarted={**self.job.restarted, step.name: uid_of(pod)})
+            self.record(self.job)
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
-            "metadata": {"name": name_of(pod)},
+            "metadata": {"name": step.name},
             "deleteOptions": {"preconditions": {"uid": uid_of(pod)}},
         }
         try:
             self._kube.post(PODS, pod, "eviction", eviction)
         except Throttled as error:
-            return f"waiting to restart {step.name}: {error.detail}"
+            return self._poll(f"waiting to restart {step.name}: {error.detail}", BLOCKED)
         self._emit("RestartingPod", f"Evicted pod {step.name} so that its file system can grow.")
-        return f"restarting {step.name}"
+        return self._poll(f"restarting {step.name}", BLOCKED)
 
     def _recovery_pending(self) -> str:
         if not self.job.evicts:
@@ -142,23 +158,25 @@ class ClaimUpdates:
     def _cooling(self, step: PodStep) -> float:
         """Seconds until this pod's claims may be changed again."""
         times = [self.mode.changed_at(c.claim) for c in step.unsent if not c.recovers]
-        if not (self.mode.cooldown and any(times)):
+        if self.mode.urgent or not (self.mode.cooldown and any(times)):
             return 0.0
         return max(0.0, max(filter(None, times)) + self.mode.cooldown - self._now)
 
-    def _poll(self, message: str) -> Outcome:
+    def _poll(self, message: str, reason: str = PROGRESSING) -> Outcome:
         """Watching every claim and pod of a cluster would cost more than asking again."""
-        return wait(
-            min(max((self._now - self.job.started) / 30, _QUICKEST_POLL), _SLOWEST_POLL), message
-        )
+        delay = min(max((self._now - self.job.started) / 30, _QUICKEST_POLL), _SLOWEST_POLL)
+        return wait(delay, message, reason=reason)
 
     def _emit(self, reason: str, message: str) -> None:
-        about = self.mode.stateful_set
-        events.emit(self._kube, about, reason, message, occasion=str(self.job.started))
+        """Every step that is worth an Event is progress."""
+        self.progressed = True
+        events.emit(self._kube, self.mode.subject, reason, message, occasion=str(self.job.started))
 
 
 def _explain_failure(change: ClaimChange) -> str:
     advice = "Ask for another attributes class"
-    if change.grows:
+    if change.grows and change.disk_grown:
+        advice = "The disk has grown, so asking for less cannot help. Do not restart the pod"
+    elif change.grows:
         advice = f"Ask for less, though for more than {format_bytes(capacity_bytes(change.claim))}"
     return f"The driver cannot change claim {change.name}: {change.failure.rstrip('.')}. {advice}."

@@ -12,7 +12,7 @@ from tasks.volumes.annotations import Wants
 from tasks.volumes.claims import ClaimChange
 from tasks.volumes.modes.statefulset import StatefulSetMode
 from tasks.volumes.recreation.rules import rollout_pending
-from tasks.volumes.rules import Survey
+from tasks.volumes.rules import Plan, Survey
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout, phases
@@ -45,6 +45,10 @@ class DriveMode(StatefulSetMode):
         )
 
     @property
+    def keeps_by_default(self) -> bool:
+        return False
+
+    @property
     def cooldown(self) -> float:
         return self.settings.tidb_cooldown
 
@@ -53,12 +57,13 @@ class DriveMode(StatefulSetMode):
         return annotations.opted_in(self.cluster, annotations.ALLOW_RESTART)
 
     def check(self, survey: Survey) -> None:
-        if differing := self.wants.keys() ^ templates_of(survey.stateful_set).keys():
+        if differing := self.wants.keys() ^ templates_of(survey.subject).keys():
             name = min(differing)
             raise Refused(
                 f"Volume {name} was {'added to' if name in self.wants else 'removed from'} "
                 f"spec.{self.component}, and only existing volumes can be changed. Undo that edit."
             )
+        self.check_sizes(survey, self.wants)
         if self.evicts:
             self._eviction_timeout()
 
@@ -69,8 +74,11 @@ class DriveMode(StatefulSetMode):
             return f"the StatefulSet is upgrading ({reason})"
         return ""
 
-    def advice(self, edits: list[str]) -> str:
-        return ""  # the TidbCluster is its manifest, and already has the new values
+    def advice(self, plan: Plan) -> str:
+        return self.class_caveat(plan)  # the TidbCluster already has the new values
+
+    def warning(self, plan: Plan) -> str:
+        return ""
 
     def changed_at(self, claim: Object) -> float | None:
         return phases.changed_at(claim)
@@ -84,9 +92,6 @@ class DriveMode(StatefulSetMode):
     @property
     def evicts(self) -> bool:
         return self.component == "tikv"
-
-    def gates_on_recovery(self, *, will_evict: bool) -> bool:
-        return self.evicts
 
     def ask(self, pod: Object, now: float) -> None:
         self._set_condition("True", _REASON, "Leaders are being moved while volumes change")
@@ -108,7 +113,7 @@ class DriveMode(StatefulSetMode):
         occasion = str(begun.get("beginTime"))
         events.emit(
             self.kube,
-            self.stateful_set,
+            self.subject,
             "EvictionTimedOut",
             message,
             warning=True,

@@ -5,11 +5,13 @@ from dataclasses import replace
 from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object, annotations_of, dig
 from tasks.volumes.annotations import Wants
+from tasks.volumes.claims import class_of
 from tasks.volumes.modes.tidb_drive import DriveMode
-from tasks.volumes.rules import Survey
+from tasks.volumes.rules import Plan, Survey
+from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout, phases
 
-REPLACING_WARNING = (
+_REPLACING_WARNING = (
     "If the operator runs with its VolumeReplacing gate, which the TidbCluster does not show, "
     "it will replace the disks instead of changing them."
 )
@@ -22,9 +24,24 @@ class FollowMode(DriveMode):
 
     @property
     def wants(self) -> Wants:
-        """Less the classes, which the operator changes at the cloud and not on the claim."""
-        wants = layout.wants_of(self.cluster, self.component)
-        return {name: replace(want, storage_class=None) for name, want in wants.items()}
+        return _less_classes(layout.wants_of(self.cluster, self.component))
+
+    def survey(self) -> Survey:
+        """Less the claims that a scale-in left, which the operator deletes and never changes."""
+        found = super().survey()
+        kept = [
+            claim
+            for template in templates_of(self.subject)
+            for ordinal, claim in found.claims_of(template).items()
+            if not found.is_leftover(ordinal)
+        ]
+        return replace(found, claims=kept)
+
+    def measure(self, survey: Survey, wants: Wants) -> Plan:
+        return super().measure(survey, _less_classes(wants))
+
+    def warning(self, plan: Plan) -> str:
+        return _REPLACING_WARNING
 
     def check(self, survey: Survey) -> None:
         super().check(survey)
@@ -42,4 +59,9 @@ class FollowMode(DriveMode):
     def class_pending(self, claim: Object, template: str) -> bool:
         wanted = layout.wants_of(self.cluster, self.component)[template].storage_class
         reported = annotations_of(claim).get(f"{phases.STATUS}storage-class")
-        return wanted not in (None, reported or claim["spec"].get("storageClassName"))
+        return wanted not in (None, reported or class_of(claim))
+
+
+def _less_classes(wants: Wants) -> Wants:
+    """The operator changes a StorageClass at the cloud, and not on the claim."""
+    return {name: replace(want, storage_class=None) for name, want in wants.items()}

@@ -11,9 +11,12 @@ from dataclasses import dataclass
 
 import orjson
 
-from tasks.runtime.errors import AlreadyExists, NotFound, Refused
+from tasks.runtime.clock import parse_time
+from tasks.runtime.errors import AlreadyExists, Conflict, NotFound, Refused
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import REVISIONS, Object, annotations_of, name_of, namespace_of, uid_of
+from tasks.volumes import keys
+from tasks.volumes.keys import Key
 
 FORMAT = 1
 LABEL = "kubetend.io/recreates"  # a hash, since a name may be too long for a label
@@ -47,6 +50,10 @@ class Backup:
         return version_of(self.predecessor)
 
     @property
+    def saved_at(self) -> float:
+        return parse_time(self.object["metadata"]["creationTimestamp"]) or 0.0
+
+    @property
     def successor(self) -> str | None:
         """The UID of the set that took its place. Once there is one, no other is created."""
         return annotations_of(self.object).get(SUCCESSOR)
@@ -55,6 +62,12 @@ class Backup:
 def version_of(stateful_set: Object) -> int:
     """resourceVersions of one kind grow with every write, so they order the backups."""
     return int(stateful_set["metadata"]["resourceVersion"])
+
+
+def key_of(revision: Object) -> Key | None:
+    """The StatefulSet that a ControllerRevision is a backup of."""
+    name = annotations_of(revision).get(STATEFUL_SET)
+    return Key(keys.STATEFUL_SET, namespace_of(revision), name) if name else None
 
 
 def labels_for(name: str) -> dict[str, str]:
@@ -95,6 +108,15 @@ def new_backup(
 def save(kube: Kube, backup: Backup) -> None:
     with suppress(AlreadyExists):  # the name says that it is of this very version
         kube.create(REVISIONS, {**backup.object, "data": _as_go_writes(backup.object["data"])})
+
+
+def try_writes(kube: Kube, backup: Backup) -> None:
+    """Dry runs of what `save` and `name_successor` will send."""
+    with suppress(AlreadyExists):
+        kube.create(REVISIONS, backup.object, dry_run=True)
+    with suppress(NotFound, Conflict):  # either comes only after authorization has passed
+        metadata = {**backup.object["metadata"], "resourceVersion": "1"}
+        kube.patch(REVISIONS, {"metadata": metadata}, {}, dry_run=True)
 
 
 def name_successor(kube: Kube, backup: Backup, successor: Object) -> Backup:

@@ -26,12 +26,14 @@ from tasks.runtime.objects import (
     uid_of,
 )
 from tasks.runtime.outcome import Outcome, done, wait
+from tasks.volumes import findings
 from tasks.volumes.annotations import NUDGED_AT, JobState, job_of
-from tasks.volumes.claims import requested_bytes
+from tasks.volumes.keys import Key
+from tasks.volumes.reasons import BLOCKED, PROGRESSING
 from tasks.volumes.recreation import backups, rules
 from tasks.volumes.recreation.backups import Backup
 from tasks.volumes.recreation.preflight import check_successor, find_owner
-from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION
+from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION, ROLLOUT_HELD
 from tasks.volumes.rules import Plan, Survey
 from tasks.volumes.statefulsets import manifest_of, templates_of
 from tasks.volumes.survey import dependents_of, selected, take_survey
@@ -39,21 +41,24 @@ from tasks.volumes.survey import dependents_of, selected, take_survey
 _SOON = 0.1  # the set is away, so lost pods are not being replaced
 _UNHURRIED = 2.0
 _NUDGE_EVERY = 10.0
+STUCK_AFTER = 120.0
 
 
 def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
-    stateful_set = survey.stateful_set
+    stateful_set = survey.subject
     revisions = selected(kube, REVISIONS, stateful_set)
     reason = rules.rollout_pending(survey) or rules.scaling_pending(survey)
     if not reason and (reason := rules.adoption_pending(survey, revisions)):
         _nudge(kube, stateful_set)
     if reason:
-        return wait(_UNHURRIED, f"the claims are done; recreation waits because {reason}")
+        return wait(
+            _UNHURRIED, f"the claims are done; recreation waits because {reason}", reason=BLOCKED
+        )
     check_successor(kube, stateful_set, plan.templates)
     dependents = [*survey.pods.values(), *revisions]
     backups.save(kube, backups.new_backup(stateful_set, plan.templates, dependents))
     kube.delete(STATEFUL_SETS, stateful_set, unchanged=True, propagation="Orphan")
-    return wait(_SOON, "recreating the StatefulSet")
+    return _goes_on(_SOON, "recreating the StatefulSet")
 
 
 def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome | None:
@@ -61,7 +66,7 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome 
     if live is None:
         return _bring_back(kube, found) if found else None
     if is_terminating(live):
-        return wait(_SOON * 3, "the old StatefulSet is releasing its pods") if found else None
+        return _awaiting(found[-1], "the old StatefulSet is releasing its pods") if found else None
     provisional = PROVISIONAL in annotations_of(live)
     if not found:
         return _withdraw_late_create(kube, live) if provisional else None
@@ -84,9 +89,9 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome 
         live = kube.patch(STATEFUL_SETS, live, {"metadata": job.metadata(live)})
     if reason := _adoption_pending(kube, live):
         _nudge(kube, live)
-        return wait(_SOON * 3, f"recreated; {reason}")
+        return _awaiting(newest, f"recreated; {reason}")
     backups.discard(kube, [*found[:-1], newest])
-    return wait(0, "recreated")
+    return _goes_on(0, "recreated")
 
 
 def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
@@ -100,8 +105,25 @@ def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
         backups.discard(kube, found)
         return done("its owner deleted the StatefulSet, so it stays deleted")
     with suppress(AlreadyExists):
-        kube.create(STATEFUL_SETS, _successor(newest))
-    return wait(0, "created the new StatefulSet")
+        successor = _successor(newest)
+        # The preflight cannot see a webhook that is newer, or whose result a full quota hid.
+        admitted = kube.create(STATEFUL_SETS, successor, dry_run=True)
+        if admitted["spec"]["template"] != successor["spec"]["template"]:
+            successor = rules.with_rollout_held(successor)
+        kube.create(STATEFUL_SETS, successor)
+    return _goes_on(0, "created the new StatefulSet")
+
+
+def _goes_on(delay: float, message: str) -> Outcome:
+    return wait(delay, message, reason=PROGRESSING)
+
+
+def _awaiting(backup: Backup, message: str) -> Outcome:
+    """Waits for a controller of Kubernetes, which normally takes under a second."""
+    if time.time() - backup.saved_at < STUCK_AFTER:
+        return _goes_on(_SOON * 3, message)
+    finding = findings.recreation_stuck(Key.of(backup.predecessor), f"It waits: {message}.")
+    return wait(_UNHURRIED, message, reason=BLOCKED).with_findings([finding])
 
 
 def _confirm_absence(kube: Kube, found: Sequence[Backup]) -> None:
@@ -119,8 +141,11 @@ def _restore(kube: Kube, live: Object, backup: Backup) -> Object:
     if annotations_of(live)[PROVISIONAL] != backup.name:
         live = kube.json_patch(STATEFUL_SETS, live, rules.correction(live, _successor(backup)))
 
+    if ROLLOUT_HELD in annotations_of(live):
+        live = _undo_mutation(kube, live, predecessor)
+
     risky: dict[str, object] = {}
-    retention = predecessor["spec"].get(RETENTION, RETAIN_ALL)
+    retention = rules.retention_after(predecessor)
     if live["spec"].get(RETENTION) == RETAIN_ALL != retention:
         risky[f"/spec/{RETENTION}"] = retention
     # A reference to an owner that is gone would have the set and its pods collected.
@@ -134,7 +159,12 @@ def _restore(kube: Kube, live: Object, backup: Backup) -> Object:
     state = _job_for(kube, live, backup).metadata(live)
     restored: dict[str, object] = {}
     for part, changes in state.items():
-        merged = {**(live["metadata"].get(part) or {}), **changes, PROVISIONAL: None}
+        merged = {
+            **(live["metadata"].get(part) or {}),
+            **changes,
+            PROVISIONAL: None,
+            ROLLOUT_HELD: None,
+        }
         restored[f"/metadata/{part}"] = {k: v for k, v in merged.items() if v is not None}
     if managed := predecessor["metadata"].get("managedFields"):
         restored["/metadata/managedFields"] = managed
@@ -142,15 +172,29 @@ def _restore(kube: Kube, live: Object, backup: Backup) -> Object:
     return kube.json_patch(STATEFUL_SETS, live, restored)
 
 
+def _undo_mutation(kube: Kube, live: Object, predecessor: Object) -> Object:
+    """Puts back the pod template that admission changed, and only then lets rollouts go on."""
+
+    def put_back(field: str) -> bool:
+        nonlocal live
+        if live["spec"][field] != (original := predecessor["spec"][field]):
+            live = kube.json_patch(STATEFUL_SETS, live, {f"/spec/{field}": original})
+        return bool(live["spec"][field] == original)
+
+    if put_back("template") and put_back("updateStrategy"):
+        return live
+    message = (
+        "Admission changed the pod template, so updateStrategy is left at OnDelete and no pod "
+        "restarts. Set it back when the pods may roll."
+    )
+    events.emit(kube, live, "RolloutHeld", message, warning=True)
+    return live
+
+
 def _job_for(kube: Kube, successor: Object, backup: Backup) -> JobState:
     """The job goes on if the templates are right. Either way, it never deletes again."""
     job = job_of(backup.predecessor) or JobState("running")
-
-    def summary(templates: Sequence[Object]) -> list[tuple[object, ...]]:
-        classes = ("storageClassName", "volumeAttributesClassName")
-        return [(name_of(t), requested_bytes(t), *map(t["spec"].get, classes)) for t in templates]
-
-    if summary(list(templates_of(successor).values())) == summary(backup.templates):
+    if rules.summary(templates_of(successor).values()) == rules.summary(backup.templates):
         return job
     message = (
         "The claims are changed, but the StatefulSet was created again with other templates "

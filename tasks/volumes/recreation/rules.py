@@ -13,18 +13,23 @@ from tasks.runtime.objects import (
     owners_of,
     uid_of,
 )
+from tasks.volumes.annotations import wants_in
+from tasks.volumes.claims import class_of, requested_bytes
 from tasks.volumes.rules import Survey
-from tasks.volumes.statefulsets import controller_of, ordinals_of, templates_of
+from tasks.volumes.statefulsets import controller_of, manager_of, ordinals_of, templates_of
+from tasks.volumes.tidb.layout import component_of
 
 # On a successor until it is confirmed and restored: the name of the backup it was made from.
 PROVISIONAL = "kubetend.io/recreated-from"
+# On a successor whose pod template admission would change: it is OnDelete until that is undone.
+ROLLOUT_HELD = "kubetend.io/rollout-held"
 RETENTION = "persistentVolumeClaimRetentionPolicy"
 RETAIN_ALL = {"whenDeleted": "Retain", "whenScaled": "Retain"}
 
 
 def rollout_pending(survey: Survey) -> str:
     """A successor forgets the old revision, so a pod still on it would be upgraded early."""
-    stateful_set = survey.stateful_set
+    stateful_set = survey.subject
     if dig(stateful_set, "status", "observedGeneration") != stateful_set["metadata"]["generation"]:
         return "the StatefulSet controller has not seen the latest spec"
     if dig(stateful_set, "spec", "updateStrategy", "type") == "OnDelete":
@@ -39,15 +44,15 @@ def rollout_pending(survey: Survey) -> str:
 def scaling_pending(survey: Survey) -> str:
     """The garbage collector may not yet know of a pod or claim that is being made."""
     live = {ordinal for ordinal, pod in survey.pods.items() if not is_terminating(pod)}
-    expected = set(ordinals_of(survey.stateful_set))
+    expected = set(ordinals_of(survey.subject))
     if unsettled := (expected - live) | (survey.pods.keys() - expected):
-        return f"pod {name_of(survey.stateful_set)}-{min(unsettled)} is being created or removed"
+        return f"pod {name_of(survey.subject)}-{min(unsettled)} is being created or removed"
     return ""
 
 
 def adoption_pending(survey: Survey, revisions: Iterable[Object]) -> str:
     """Orphaning a set that is still adopting destroys data (kubernetes#131284)."""
-    stateful_set = survey.stateful_set
+    stateful_set = survey.subject
     if not dig(stateful_set, "status", "observedGeneration"):
         return "the StatefulSet controller has not seen the new StatefulSet"
     dependents = [*survey.pods.values(), *revisions]
@@ -96,6 +101,48 @@ def successor_of(predecessor: Object, templates: Sequence[Object], backup: str) 
             RETENTION: RETAIN_ALL,
         },
     }
+
+
+def with_rollout_held(successor: Object) -> Object:
+    held = copy.deepcopy(successor)
+    held["metadata"]["annotations"][ROLLOUT_HELD] = "true"
+    held["spec"]["updateStrategy"] = {"type": "OnDelete"}
+    return held
+
+
+def altered_fields(sent: Object, admitted: Object) -> list[str]:
+    """The parts of the spec that admission changed."""
+
+    def comparable(stateful_set: Object) -> Object:
+        spec = stateful_set["spec"]
+        return {
+            **spec,
+            "volumeClaimTemplates": summary(spec["volumeClaimTemplates"]),
+            RETENTION: None,
+        }
+
+    before, after = comparable(sent), comparable(admitted)
+    return sorted(f"spec.{key}" for key in before | after if before.get(key) != after.get(key))
+
+
+def summary(templates: Iterable[Object]) -> list[tuple[object, ...]]:
+    return [
+        (name_of(t), requested_bytes(t), class_of(t), t["spec"].get("volumeAttributesClassName"))
+        for t in templates
+    ]
+
+
+def withholds_deletion(stateful_set: Object) -> bool:
+    """A forced apply of the old manifest would delete the successor, and with it the claims."""
+    # A driven TidbCluster is the set's manifest, and has the new values already.
+    is_driven = component_of(stateful_set) and not wants_in(annotations_of(stateful_set))
+    deletes = dig(stateful_set, "spec", RETENTION, "whenDeleted") == "Delete"
+    return bool(deletes and manager_of(stateful_set) and not is_driven)
+
+
+def retention_after(predecessor: Object) -> Object:
+    retention: Object = predecessor["spec"].get(RETENTION, RETAIN_ALL)
+    return retention | {"whenDeleted": "Retain"} if withholds_deletion(predecessor) else retention
 
 
 def correction(late: Object, current: Object) -> dict[str, object]:

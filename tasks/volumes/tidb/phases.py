@@ -4,7 +4,7 @@ from tasks.runtime.clock import format_time, parse_time
 from tasks.runtime.objects import Object, annotations_of
 from tasks.runtime.quantity import format_bytes
 from tasks.volumes.annotations import Want
-from tasks.volumes.claims import ClaimChange, requested_bytes
+from tasks.volumes.claims import ClaimChange, class_of, requested_bytes
 
 SPEC = "spec.tidb.pingcap.com/"
 STATUS = "status.tidb.pingcap.com/"
@@ -18,7 +18,7 @@ def changed_at(claim: Object) -> float | None:
 
 def marks_at_start(change: ClaimChange, want: Want, now: float) -> dict[str, str]:
     revision = annotations_of(change.claim).get(f"{SPEC}revision", "")
-    storage_class = want.storage_class or change.claim["spec"].get("storageClassName") or ""
+    storage_class = want.storage_class or class_of(change.claim) or ""
     return {
         f"{SPEC}revision": str(int(revision) + 1 if revision.isdecimal() else 1),
         f"{SPEC}storage-class": storage_class,
@@ -35,7 +35,7 @@ def marks_at_end(claim: Object) -> dict[str, str]:
 
 
 def phase_of(change: ClaimChange, cooldown: float, now: float) -> str:
-    if change.obstacle:
+    if change.obstacle or change.awaits_binding:
         return "CannotModify"
     if change.in_flight or marks_at_end(change.claim):
         return "Modifying"

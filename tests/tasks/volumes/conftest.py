@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from tasks.runtime.objects import ATTRIBUTES_CLASSES, STORAGE_CLASSES
 from tests.tasks.volumes.database import Database
+from workers.rbac import Account, manifests
 from workers.sandbox.csi import DRIVER
 
 
@@ -12,6 +15,25 @@ def database(kube, make_fleet, namespace):
     def make(name="db", fleet=None, **settings):
         fleet = fleet or make_fleet(systems=["volumes"], volumes=settings)
         return Database(kube, fleet, namespace, name)
+
+    return make
+
+
+@pytest.fixture
+def as_the_fleet(sandbox, make_fleet, namespace, tmp_path):
+    """A fleet with the roles of the default settings, which are those of 0.1.0, and `extra`."""
+
+    def make(*extra, **settings):
+        account = Account(namespace, "fleet")
+        granted = list(manifests(make_fleet(systems=["volumes"]).settings, account))
+        next(each for each in granted if each["kind"] == "Role")["rules"] += extra
+        sandbox.kubectl("create", "serviceaccount", "-n", namespace, "fleet")
+        sandbox.kubectl(
+            "apply", "-f-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": granted})
+        )
+        token = sandbox.kubectl("create", "token", "-n", namespace, "fleet").strip()
+        kubeconfig = sandbox.api.write_kubeconfig(tmp_path / "fleet", token=token)
+        return make_fleet(systems=["volumes"], kubeconfig=str(kubeconfig), volumes=settings)
 
     return make
 

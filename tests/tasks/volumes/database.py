@@ -1,22 +1,25 @@
 """A StatefulSet under test, and the means to run its job in this process."""
 
+import json
 import time
 from contextlib import suppress
+from unittest import mock
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Conflict, Refused
+from tasks.runtime.errors import Conflict
 from tasks.runtime.objects import (
     CLAIMS,
     EVENTS,
     PODS,
     STATEFUL_SETS,
     annotations_of,
+    condition_of,
     dig,
     labels_of,
     name_of,
     uid_of,
 )
-from tasks.runtime.outcome import done, refused, wait
+from tasks.runtime.outcome import wait
 from tasks.volumes.annotations import IN_PROGRESS, job_of
 from tasks.volumes.keys import Key
 from tasks.volumes.modes import statefulset
@@ -27,9 +30,13 @@ from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
+from workers.fleet.client import FleetClient
 from workers.sandbox import samples
+from workers.sandbox.csi import HOLD
+from workers.sandbox.kubelet import READY
 
 GROW = {"size.kubetend.io/data": "2Gi"}
+KEEP = {"kubetend.io/template": "keep"}
 RETUNE = {"attributes-class.kubetend.io/data": "gold", "kubetend.io/evict-leaders": "true"}
 
 
@@ -78,6 +85,9 @@ class Database:
     def capacities(self):
         return [claim["status"]["capacity"]["storage"] for claim in self.claims().values()]
 
+    def requests(self):
+        return [c["spec"]["resources"]["requests"]["storage"] for c in self.claims().values()]
+
     def attributes(self):
         return [c["status"].get("currentVolumeAttributesClassName") for c in self.claims().values()]
 
@@ -115,7 +125,40 @@ class Database:
         return self.await_up()
 
     def command(self, verb, *args):
-        return self.fleet.invoke("volumes", verb, "-n", self.namespace, f"sts/{self.name}", *args)
+        return self.fleet.invoke(
+            "volumes", verb, "-n", self.namespace, f"{self.key.kind}/{self.key.name}", *args
+        )
+
+    def status(self):
+        """The exit status and the JSON report."""
+        result = self.command("status", "-o", "json")
+        return result.exit_code, json.loads(result.stdout)["statefulSets"][0]
+
+    def ask(self, *args):
+        """What `modify` submits, with no fleet to follow."""
+        with mock.patch.object(FleetClient, "require_live"):
+            result = self.command("modify", "--no-wait", *args)
+        assert result.exit_code == 0, result.stderr
+        return self
+
+    def manifest(self, size="1Gi", annotations=None, **spec):
+        template = samples.claim_template("data", size)
+        manifest = samples.stateful_set(
+            self.namespace, self.name, template, **{"replicas": 2, **spec}
+        )
+        manifest["metadata"]["annotations"] = annotations or {}
+        return json.dumps(manifest)
+
+    def hold(self, *ordinals, on=True):
+        for ordinal in ordinals:
+            self.annotate({HOLD: "1" if on else None}, CLAIMS, f"data-{self.name}-{ordinal}")
+        return self
+
+    def make_unready(self, ordinal):
+        name = f"{self.name}-{ordinal}"
+        self.annotate({READY: "false"}, PODS, name)
+        eventually(lambda: not condition_of(self.pods()[name], "Ready"))
+        return self
 
     # Acting as the fleet
 
@@ -125,11 +168,9 @@ class Database:
 
     def step(self, worker=None):
         try:
-            outcome = reconcile(worker or self.fleet.runtime, self.key) or done()
+            outcome = reconcile(worker or self.fleet.runtime, self.key)
         except Conflict as conflict:
             return wait(0, str(conflict))
-        except Refused as refusal:
-            return refused(str(refusal))
         if self.answers_evictions and outcome.message.startswith("evicting"):
             self.answer_evictions()
         return outcome
@@ -152,6 +193,10 @@ class Database:
     def run_to(self, text):
         return self.run(lambda outcome: text in outcome.message)
 
+    def run_to_finding(self, code):
+        outcome = self.run(lambda outcome: code in [f.code for f in outcome.findings or ()])
+        return next(f for f in outcome.findings if f.code == code)
+
     def crash_after(self, action):
         def crash(_number, taken):
             if taken.startswith(action):
@@ -163,12 +208,30 @@ class Database:
             outcome = self.run(worker=worker)
             raise AssertionError(f"the job ended {outcome} and never did {action}")
 
+    def crash_after_every_write(self):
+        seen = set()
+
+        def crash(_number, action):
+            # A repeated Event is dropped by the server, which the next pass would try for ever.
+            if action not in seen or not action.startswith("create Event"):
+                seen.add(action)
+                raise Crash
+
+        worker = self.worker()
+        intercept(worker.kube, after=crash)
+
+        def finished():
+            with suppress(Crash):
+                return self.run(worker=worker)
+
+        return eventually(finished)
+
     def leave_absent(self):
         """Run the job into the gap between the old StatefulSet and the new one."""
         self.crash_after("delete StatefulSet")
         eventually(lambda: self.live() is None)
 
-    def assert_whole(self):
+    def assert_whole(self, **differences):
         """Finished, with nothing lost and nothing left over."""
         live = self.live()
         assert self.uids() == self.original_uids
@@ -177,7 +240,7 @@ class Database:
         assert PROVISIONAL not in annotations_of(live)
         assert IN_PROGRESS not in labels_of(live)
         for field in self.original["spec"].keys() - {"volumeClaimTemplates"}:
-            assert live["spec"][field] == self.original["spec"][field]
+            assert live["spec"][field] == differences.get(field, self.original["spec"][field])
 
 
 def most_pods_in_flight(claim_history):

@@ -7,11 +7,13 @@ from itertools import count
 import pytest
 
 from tasks.runtime.objects import CLAIMS, STATEFUL_SETS, annotations_of, uid_of
-from tasks.volumes.recreation.rules import PROVISIONAL, RETENTION
+from tasks.volumes.keys import CLAIM, Key
+from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION
 from tests.support.history import History
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
 from tests.tasks.volumes.database import GROW, RETUNE, most_pods_in_flight
+from workers.sandbox.samples import claim_template
 
 DELETE_BOTH = {RETENTION: {"whenDeleted": "Delete", "whenScaled": "Delete"}}
 
@@ -70,6 +72,33 @@ def test_a_worker_that_stalls_before_any_write_until_another_has_finished(at_eve
         return len(writes) >= stalled
 
     at_every_write(trial)
+
+
+@pytest.mark.parametrize("path", ["keep", "urgent", "restart", "stalled", "applied"])
+def test_a_crash_after_every_write_of_the_other_paths(database, storage_class, sandbox, path):
+    db = database(restart_grace=0, stall_after="1ms" if path == "stalled" else "1h")
+    parameters = {"restart": {"offline": "true"}, "stalled": {"nodeDelay": "1s"}}.get(path, {})
+    if path == "applied":
+        sandbox.kubectl("apply", "-f-", stdin=db.manifest())
+        db.await_up()
+    else:
+        db.create(claim_template("data", storageClassName=storage_class(**parameters)), replicas=2)
+    flags = {"urgent": ["--urgent"], "restart": ["--allow-restart"], "applied": []}
+    db.ask("data=2Gi", *flags.get(path, ["--keep-template"]))
+
+    assert db.crash_after_every_write().verdict == "done"
+
+    if path == "restart":
+        db.original_uids |= {name: uid_of(pod) for name, pod in db.pods().items()}
+    db.assert_whole(**({RETENTION: RETAIN_ALL} if path == "applied" else {}))
+    assert db.capacities() == ["2Gi", "2Gi"]
+
+
+def test_a_crash_after_every_write_to_a_lone_claim(database):
+    db = database().create(replicas=2)
+    db.key = Key(CLAIM, db.namespace, "data-db-1")
+    assert db.ask("2Gi").crash_after_every_write().verdict == "done"
+    assert db.capacities() == ["1Gi", "2Gi"]
 
 
 def stall_before_create(db, meanwhile):

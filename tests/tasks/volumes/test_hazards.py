@@ -17,7 +17,7 @@ from tasks.runtime.objects import (
 )
 from tasks.volumes.annotations import ALLOW_OWNED
 from tasks.volumes.recreation import reconciler as recreation
-from tasks.volumes.recreation.rules import RETENTION
+from tasks.volumes.recreation.rules import RETAIN_ALL, RETENTION
 from tests.support.history import History
 from tests.support.waiting import eventually
 from tests.support.writes import intercept
@@ -88,8 +88,9 @@ def test_4_helm_keeps_its_fields(database, sandbox, sandbox_settings, tmp_path):
         return subprocess.run(command, env=sandbox.environment(), capture_output=True, text=True)
 
     assert helm("1Gi").returncode == 0
-    result = db.await_up().annotate(GROW).run().message
-    db.assert_whole()
+    assert "managed by Helm" in db.await_up().command("plan", "data=2Gi").stderr
+    result = db.annotate(GROW).run().message
+    db.assert_whole(**{RETENTION: RETAIN_ALL})
 
     assert "Helm release shop, set volumeClaimTemplates[data].spec.resources" in result
     assert helm("1Gi").returncode != 0
@@ -159,6 +160,6 @@ def test_9_only_an_owner_that_still_exists_is_restored(database, kube, namespace
     if not owner_survives:
         kube.delete(CONFIG_MAPS, owner)
     db.run()
-    db.assert_whole()
+    db.assert_whole(**{RETENTION: RETAIN_ALL})
     assert dig(db.live(), "metadata", "ownerReferences") == (references if owner_survives else None)
     assert history.close().deleted() == []

@@ -6,7 +6,7 @@ import pytest
 
 from tasks.runtime.errors import Denied
 from tasks.runtime.kube.transport import api_error
-from tasks.runtime.objects import CLAIMS, PODS, QUOTAS, Resource, annotations_of, dig, uid_of
+from tasks.runtime.objects import CLAIMS, PODS, QUOTAS, Resource, dig, uid_of
 from tasks.volumes.annotations import ALLOW_RESTART, MODIFIED_AT
 from tasks.volumes.tasks import RECONCILE, RESYNC
 from tests.support.history import History
@@ -81,16 +81,6 @@ def test_bad_requests_are_refused_before_any_write(database, attributes_class, s
     assert (db.live(), db.claims()) == before
 
 
-def test_an_unbound_claim_is_refused(database, kube, storage_class):
-    db = database().create(replicas=1)
-    spec = claim_template("x", storageClassName=storage_class(driver="nobody.io"))["spec"]
-    kube.create(
-        CLAIMS, {"metadata": {"namespace": db.namespace, "name": "data-db-7"}, "spec": spec}
-    )
-    assert "data-db-7 is not bound" in db.annotate(GROW).run().message
-    assert not any(MODIFIED_AT in annotations_of(claim) for claim in db.claims().values())
-
-
 def test_a_quota_that_fits_each_claim_but_not_all_is_refused(database, kube):
     db = database().create()
     metadata = {"namespace": db.namespace, "name": "disks"}
@@ -117,7 +107,7 @@ def test_a_class_change_goes_through_the_attributes_class_of_that_name(
     fast = storage_class("fast")
     attributes_class("fast")
     db = database().create(replicas=1)
-    db.annotate({"storage-class.kubetend.io/data": fast}).run()
+    assert "do not move" in db.annotate({"storage-class.kubetend.io/data": fast}).run().message
     db.assert_whole()
     assert (db.attributes(), db.template()["storageClassName"]) == ([fast], fast)
     assert db.scale(2).step().message == "the volumes are as requested"
@@ -182,7 +172,7 @@ def test_the_cap_is_counted_in_the_cluster(database):
 def test_a_pod_is_restarted_only_by_opt_in_and_within_its_budget(database, kube, storage_class):
     template = claim_template("data", storageClassName=storage_class(offline="true"))
     db = database(restart_grace=0).create(template, replicas=1).annotate(GROW)
-    db.run_to("see --allow-restart")
+    assert "see --allow-restart" in db.run_to_finding("needs-restart").action
     spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}}
     budget = kube.create(
         BUDGETS, {"metadata": {"namespace": db.namespace, "name": "db"}, "spec": spec}

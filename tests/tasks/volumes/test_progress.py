@@ -12,11 +12,11 @@ from workers.cli.volumes.progress import Progress
 def test_claims_are_shown_done_before_the_recreation_even_if_no_poll_saw_it(database, capsys):
     db = database().create(replicas=1).annotate(GROW)
     target = Target(db.kube, VolumesSettings(), db.key)
-    progress = Progress(db.fleet, target, timeout=0)
+    progress = Progress(timeout=0)
 
     def poll():
         with suppress(KubetendError):  # not finished in time
-            progress.follow()
+            progress.follow({target: {}})
 
     poll()
     db.leave_absent()

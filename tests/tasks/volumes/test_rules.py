@@ -1,45 +1,36 @@
-"""The pure rules, and the cases recorded from TiDB Operator's own tests."""
+"""The pure rules."""
 
-import time
+import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks.runtime.clock import format_time
-from tasks.runtime.errors import Refused
+from tasks.runtime.errors import BadInput, Refused
 from tasks.runtime.quantity import parse_bytes
 from tasks.volumes.annotations import JobState, Want, as_annotations, job_of, wants_in
-from tasks.volumes.modes.tidb_drive import DriveMode
+from tasks.volumes.claims import ClaimChange
 from tasks.volumes.recreation import rules
-from tasks.volumes.rules import Survey, make_plan
-from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.tidb import layout, phases
-from tests.support.data import recorded_cases
+from tasks.volumes.requests import sizes
+from tasks.volumes.rules import Survey, check_no_shrink, make_plan
+from tasks.volumes.statefulsets import manager_of
+from tasks.volumes.tidb import layout
+from tests.support.data import recorded
+from tests.tasks.volumes.objects import claim
 from workers.sandbox import samples
 
 
-def claim(request, capacity=None, storage_class="old", vac=None, annotations=None, ordinal=0):
-    spec = samples.claim_template("", request, storageClassName=storage_class)["spec"]
-    status = {"phase": "Bound", "capacity": {"storage": capacity or request}}
-    return {
-        "metadata": {"name": f"data-db-{ordinal}", "annotations": annotations or {}},
-        "spec": {**spec, "volumeAttributesClassName": vac},
-        "status": {**status, "currentVolumeAttributesClassName": vac},
-    }
-
-
-def plan(claims, want, template="1Gi", expands=True):
+def plan(claims, want, template="1Gi", **options):
     data = samples.claim_template("data", template, storageClassName="old")
-    classes = {"provisioner": "csi", "allowVolumeExpansion": expands}
+    classes = {"provisioner": "csi", "allowVolumeExpansion": True}
     survey = Survey(
         samples.stateful_set("ns", "db", data),
         claims,
         {0: {"metadata": {"name": "db-0"}}},
-        dict.fromkeys(["old", "new", "actual-sc", "desired-sc"], classes),
-        {name: {"driverName": "csi"} for name in ("old", "new", "vac-1", "vac-2", "desired-sc")},
+        dict.fromkeys(["old", "new"], classes),
+        {name: {"driverName": "csi"} for name in ("old", "new")},
     )
-    return make_plan(survey, {"data": want})
+    return make_plan(survey, {"data": want}, **options)
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(1, 9))
@@ -48,10 +39,6 @@ def test_no_plan_shrinks_a_claim_and_a_carried_out_plan_is_finished(sizes, targe
         return [claim(f"{size}Gi", ordinal=n) for n, size in enumerate(sizes)]
 
     want = Want(f"{target * 1024}Mi")
-    if target < min(sizes):
-        with pytest.raises(Refused, match="would shrink"):
-            plan(claims(sizes), want)
-        return
     assert [bool(c.patch) for c in plan(claims(sizes), want).changes] == [s < target for s in sizes]
     assert plan(claims([max(size, target) for size in sizes]), want, f"{target}Gi").finished
 
@@ -134,124 +121,93 @@ def test_extra_volumes_inherit_the_classes_of_their_component():
     }
 
 
-# TiDB Operator's cases. Two groups do not apply: we have one path with or without an attributes
-# class (uses_vac_path), and we find pods by the StatefulSet's own selector (selector).
+@pytest.mark.parametrize(
+    ("size", "raised_from", "typed_is_refused", "edited"),
+    [
+        ("5Gi", None, True, False),
+        ("5Gi", 2, False, True),
+        ("2Gi", 2, True, False),
+        ("30Gi", 2, False, True),
+    ],
+)
+def test_a_template_is_lowered_only_to_correct_our_own_raise(
+    size, raised_from, typed_is_refused, edited
+):
+    job = JobState("done", raised_from={"data": raised_from * 2**30} if raised_from else {})
+    assert bool(plan([claim("20Gi")], Want(size), "20Gi", job=job).edits) == edited
+    try:
+        check_no_shrink(
+            "data", Want(size), samples.claim_template("data", "20Gi"), [claim("20Gi")], job
+        )
+    except Refused:
+        assert typed_is_refused
+    else:
+        assert not typed_is_refused
 
-DEPARTURES = {
-    "phase/revisions-equal": ("Preparing", "real capacity outranks the annotations"),
-    "modify_step/delegate-busy": ("20Gi", "no cloud delegate: size and class go in one patch"),
-    "vac_differs/removed": (False, "Kubernetes refuses to unset an applied class"),
-    "skip_eviction/no-annotation-modifying": (False, "its real size is not changing"),
+
+@pytest.mark.parametrize(("sent_by_us", "patched"), [("9Gi", True), ("3Gi", False), (None, False)])
+def test_only_our_own_request_is_lowered(sent_by_us, patched):
+    marks = {"kubetend.io/requested-size": sent_by_us} if sent_by_us else {}
+    (change,) = plan([claim("9Gi", "1Gi", annotations=marks)], Want("2Gi")).changes
+    assert bool(change.patch) == patched
+
+
+@pytest.mark.parametrize(
+    ("base", "text", "result"),
+    [
+        ("10Gi", "+50%", "15Gi"),
+        ("10Gi", "+10Gi", "20Gi"),
+        ("1Gi", "+0.1%", "1026Mi"),
+        ("1G", "+1G", "2G"),
+    ],
+)
+def test_relative_sizes(base, text, result):
+    assert sizes.grown(parse_bytes(base), text) == result
+
+
+@pytest.mark.parametrize("text", ["50%", "+%", "+-5%", "+1e9%", "+lots", "+"])
+def test_a_malformed_relative_size_is_bad_input(text):
+    with pytest.raises(BadInput):
+        sizes.grown(1, text)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "manager"),
+    [
+        ({"annotations": {"argocd.argoproj.io/tracking-id": "x"}}, "Argo CD"),
+        ({"labels": {"kustomize.toolkit.fluxcd.io/name": "x"}}, "Flux"),
+        ({"annotations": {"meta.helm.sh/release-name": "x"}}, "Helm"),
+        ({"ownerReferences": [{"kind": "Kafka", "name": "x", "controller": True}]}, "Kafka x"),
+        ({"managedFields": [{"manager": "script", "operation": "Update"}]}, None),
+    ],
+)
+def test_who_manages_a_set(metadata, manager):
+    assert manager_of({"metadata": metadata}) == manager
+
+
+# For each claim that a real resizer and kubelet left: the driver's words, and what they mean.
+REAL_CLAIMS = {
+    "pvc-controller-offline-only": ("expands offline only", "needs_detach"),
+    "pvc-node-resize-error": ("Permission denied to resize", "breaks_mounts"),
+    "pvc-controller-resource-exhausted": None,
+    "pvc-node-resize-pending": None,
 }
 
 
-def change_for(case):
-    pvc, desired = case["pvc"], case["desired"]
-    now = format_time(time.time())
-    marks = {k: v.replace("$NOW", now) for k, v in pvc.get("annotations", {}).items()}
-    # Where their delegate had applied a class, our attributes class of that name has.
-    applied = marks.get(f"{phases.STATUS}storage-class", "old")
-    vac = pvc.get("vac") or (None if applied == "old" else applied)
-    size = pvc.get("request") or pvc["size"]
-    found = claim(size, pvc.get("capacity"), vac=vac, annotations=marks)
-    want = Want(desired["size"], desired.get("vac"), desired.get("class"))
-    return plan([found], want, expands=case.get("allow_expansion", True)).changes[0], want
-
-
-def is_synced(templates, desired):
-    def wants(side):
-        return [
-            {"name": n, "storageSize": v["size"], "volumeAttributesClassName": v["vac"]}
-            for n, v in side.items()
-        ]
-
-    spec = {"tidb": {"storageVolumes": wants(desired)}}
-    cluster = {"metadata": {"annotations": {layout.MODE: "drive"}}, "spec": spec}
-    made = [
-        samples.claim_template(f"tidb-{name}", v["size"], volumeAttributesClassName=v["vac"])
-        for name, v in templates.items()
-    ]
-    survey = Survey(samples.stateful_set("ns", "db", *made), [], {}, {}, {})
-    mode = DriveMode(None, VolumesSettings(), survey.stateful_set, cluster, "tidb")
-    try:
-        mode.check(survey)
-    except Refused:
-        return {"synced": False, "error": True}
-    return {"synced": not make_plan(survey, mode.wants).edits, "error": False}
-
-
-def phase(given, expected):
-    if given["desired"] is None:
-        ours = is_synced({"data": {"size": "1Gi", "vac": None}}, {})["error"] and "CannotModify"
-        return ours, expected["phase"]
-    try:
-        change, _ = change_for(given)
-    except Refused:
-        return "CannotModify", expected["phase"]
-    cooldown = given["delegate_cooldown_s"] and 60
-    marks = change.claim["metadata"]["annotations"]
-    if cooldown and marks.get(f"{phases.STATUS}storage-class") == "new":
-        cooldown = 0  # this case is about the annotations, not about the time
-    return phases.phase_of(change, cooldown, time.time()), expected["phase"]
-
-
-def modify_step(given, expected):
-    change, want = change_for(given)
-    marks = dict(change.claim["metadata"]["annotations"])
-    marks |= phases.marks_at_end(change.claim) if given["pvc"]["capacity"] == want.size else {}
-    if change.patch and not marks:
-        marks = phases.marks_at_start(change, want, 0)
-        del marks[phases.CHANGED_AT]
-    assert marks == expected["pvc"]["annotations"]
-    sent = (change.claim["spec"] | change.patch)["resources"]["requests"]["storage"]
-    return sent, expected["pvc"]["request"]
-
-
-def vac_apply(given, expected):
-    change, _ = change_for(given)
-    spec = change.claim["spec"] | change.patch
-    ours = {
-        "size": spec["resources"]["requests"]["storage"],
-        "vac": spec["volumeAttributesClassName"],
+def read_real_claims(folder):
+    return {
+        name: (json.loads((folder / f"{name}.json").read_text()), said)
+        for name, said in REAL_CLAIMS.items()
     }
-    return ours, expected["pvc"]
 
 
-def status(given, expected):
-    def finished(claims):
-        found = [
-            claim(c["capacity"], storage_class=c["class"], ordinal=n) for n, c in enumerate(claims)
+@pytest.mark.parametrize("case", recorded("cases/real-node/seen", read_real_claims))
+def test_claims_from_a_real_node(case):
+    real, said = case
+    error = ClaimChange(real, "data", parse_bytes("128Mi")).driver_error
+    assert (error is None) == (said is None)
+    if error:
+        meanings = [
+            m for m in ("needs_detach", "needs_remount", "breaks_mounts") if getattr(error, m)
         ]
-        want = Want(given["desired"]["size"], storage_class=given["desired"]["class"])
-        return sum(change.finished for change in plan(found, want).changes)
-
-    ours = {name: finished(claims) for name, claims in given["claims"].items()}
-    return ours, {name: volume["modifiedCount"] for name, volume in expected.items()}
-
-
-def skip_eviction(given, expected):
-    (step,) = plan([claim(given["capacity"])], Want(given["desired_size"], "vac-1")).steps
-    assert step.unsent[0].size == parse_bytes(given["desired_size"])
-    return not step.needs_eviction, expected["skip"]
-
-
-JUDGES = {
-    "phase": phase,
-    "modify_step": modify_step,
-    "vac_differs": lambda given, expected: (
-        bool(change_for(given)[0].patch),
-        expected["needs_update"],
-    ),
-    "vac_apply": vac_apply,
-    "vac_template_synced": lambda given, expected: (is_synced(**given), expected),
-    "status": status,
-    "skip_eviction": skip_eviction,
-}
-
-
-@pytest.mark.parametrize("case", recorded_cases("volumes", JUDGES))
-def test_the_operators_cases(case):
-    ours, theirs = JUDGES[case["group"]](case["input"], case["expected"])
-    departure, why = DEPARTURES.get(case["id"], (theirs, None))
-    assert ours == departure, why
-    assert (ours != theirs) == bool(why)
+        assert (said[0] in error.text, meanings) == (True, [said[1]])

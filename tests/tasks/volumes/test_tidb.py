@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import pytest
 
@@ -10,7 +9,6 @@ from tasks.runtime.objects import CLAIMS, PODS, STATEFUL_SETS, annotations_of, o
 from tasks.volumes.tasks import RECONCILE
 from tasks.volumes.tidb.layout import MODE, TIDB_CLUSTERS
 from tests.support.waiting import eventually
-from tests.support.writes import Crash, intercept
 from workers.sandbox import samples
 from workers.sandbox.tidb import STUBBORN
 
@@ -113,21 +111,7 @@ def test_drive_goes_on_with_a_warning_when_eviction_times_out(cluster):
 def test_drive_survives_a_crash_after_every_write(cluster):
     tidb = cluster()
     tikv = tidb.change(GOLD)
-    seen = set()
-
-    def crash(_number, action):
-        if action not in seen or not action.startswith("create Event"):
-            seen.add(action)
-            raise Crash
-
-    worker = tikv.worker()
-    intercept(worker.kube, after=crash)
-
-    def finished():
-        with suppress(Crash):
-            return tikv.run(worker=worker)
-
-    assert eventually(finished).verdict == "done"
+    assert tikv.crash_after_every_write().verdict == "done"
     tikv.assert_whole()
     assert (tikv.attributes(), tidb.evicting()) == (["gold", "gold"], ["False"])
 
@@ -205,3 +189,20 @@ def test_follow_refusals(cluster):
         result = tidb.command("modify", *args)
         assert (result.exit_code != 0, text in result.stderr) == (True, True), result.stderr
         assert tidb.read()["spec"]["tikv"] == original
+
+
+def test_drive_growth_never_waits_for_a_store_that_is_down(cluster):
+    tidb = cluster()
+    down = {"status": {"tikv": {"stores": {"1": {"state": "Down"}, "2": {"state": "Down"}}}}}
+    tidb.change({**down, "spec": {"tikv": {"requests": {"storage": "2Gi"}}}}).run()
+    tidb.tikv.assert_whole()
+    assert tidb.tikv.capacities() == ["2Gi", "2Gi"]
+
+
+def test_follow_leaves_out_the_claims_of_a_scale_in(cluster):
+    tidb = cluster(drive=False)
+    tidb.tikv.scale(1)
+    (report,) = json.loads(tidb.command("plan", "tikv=+1Gi", "-o", "json").stdout)["statefulSets"]
+    assert [(c["claim"], c["targetSize"]) for c in report["claims"]] == [
+        ("tikv-basic-tikv-0", "2Gi")
+    ]

@@ -238,3 +238,9 @@ volumes:
     apiGroups: ['']
     resources: [events]
     verbs: [create]
+volumes.read_events:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [list]

@@ -8,6 +8,8 @@ or to the names of the objects that its rules are limited to.
   {{- $_ := set $on . true }}
 {{- end }}
 
+{{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" false (.Values.settings.volumes | default dict))) }}
+
 {{- $gateway := .Values.settings.gateway | default dict }}
 {{- $_ := set $on "gateway" (and $on.gateway (not (empty $gateway.controllers))) }}
 {{- $_ := set $on "gateway.gateway_class_status" (and $on.gateway (dig "gateway_class_status" true $gateway)) }}

@@ -1,0 +1,151 @@
+"""Jobs beside a pipeline or an operator that writes the same StatefulSet."""
+
+import pytest
+
+from tasks.runtime.errors import Refused
+from tasks.runtime.objects import CLAIMS, CONFIG_MAPS, STATEFUL_SETS, uid_of
+from tasks.volumes.annotations import Want, direct_job, wants_in
+from tasks.volumes.recreation.rules import RETENTION
+from tasks.volumes.requests.target import Target
+from tasks.volumes.settings import VolumesSettings
+from tasks.volumes.tasks import RECONCILE, RESYNC
+from tests.support.waiting import eventually
+from tests.tasks.volumes.database import GROW, KEEP
+from workers.sandbox.samples import claim_template
+
+SERVER_SIDE = ("--server-side", "--force-conflicts", "--field-manager=cd")
+GOLD = {"attributes-class.kubetend.io/data": "gold"}
+
+
+def test_a_forced_apply_of_the_old_manifest_costs_no_claim(database, sandbox):
+    db = database()
+    sandbox.kubectl("apply", "-f-", stdin=db.manifest())
+    claims = {name: uid_of(claim) for name, claim in db.await_up().claims().items()}
+    assert "whenDeleted is Retain" in db.annotate(GROW).run().message
+
+    sandbox.kubectl("apply", "--force", "-f-", stdin=db.manifest())
+
+    eventually(lambda: db.uids().get("db-1") not in (None, db.original_uids["db-1"]))
+    assert claims.items() <= db.await_up().uids().items()
+    assert not any("deletionTimestamp" in claim["metadata"] for claim in db.claims().values())
+
+
+@pytest.mark.parametrize("flags", [(), ("--server-side",)])
+def test_applying_the_new_manifest_restores_when_deleted(database, sandbox, flags):
+    db = database()
+    sandbox.kubectl("apply", *flags, "-f-", stdin=db.manifest(replicas=1))
+    db.await_up().annotate(GROW).run()
+    assert db.live()["spec"][RETENTION]["whenDeleted"] == "Retain"
+    sandbox.kubectl("apply", *flags, "-f-", stdin=db.manifest("2Gi", replicas=1))
+    db.assert_whole()
+
+
+def test_keeping_the_template_needs_no_allow_owned_and_new_replicas_catch_up(
+    database, kube, namespace
+):
+    owner = kube.create(CONFIG_MAPS, {"metadata": {"namespace": namespace, "name": "operator"}})
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "operator", "controller": True}
+    db = database().create(
+        replicas=1, metadata={"ownerReferences": [{**reference, "uid": uid_of(owner)}]}
+    )
+    assert "Pass --keep-template" in db.command("plan", "data=2Gi").stderr
+    db.ask("data=2Gi", "--keep-template").run()
+    db.assert_whole()
+    assert uid_of(db.live()) == uid_of(db.original)
+    db.scale(2).run()
+    assert (db.capacities(), db.template()["resources"]["requests"]) == (
+        ["2Gi"] * 2,
+        {"storage": "1Gi"},
+    )
+
+
+def test_the_setting_is_a_default_that_an_annotation_overrides(database):
+    db = database(keep_template=True).create(replicas=1)
+    db.annotate(GROW).run()
+    assert uid_of(db.live()) == uid_of(db.original)
+    assert "Write keep or recreate" in db.annotate({"kubetend.io/template": "kep"}).run().message
+    db.ask("--no-keep-template").run()
+    assert db.template()["resources"]["requests"] == {"storage": "2Gi"}
+
+
+@pytest.mark.parametrize("sync", ["old annotation", "replace"])
+def test_a_request_that_a_sync_takes_away_halfway_stays_visible(database, sandbox, sync):
+    db = database()
+    in_git = db.manifest(annotations={"size.kubetend.io/data": "1Gi"} if sync != "replace" else {})
+    sandbox.kubectl("apply", *SERVER_SIDE, "-f-", stdin=in_git)
+    db.await_up().hold(0).ask("data=5Gi").run_to("volumes of db-0")
+
+    sandbox.kubectl(
+        *(["replace"] if sync == "replace" else ["apply", *SERVER_SIDE]), "-f-", stdin=in_git
+    )
+
+    for _ in range(2):
+        assert [f.code for f in db.run().findings] == ["job-interrupted"]
+        db.hold(0, on=False)
+        eventually(lambda: db.capacities() == ["5Gi", "1Gi"])
+    listed = db.fleet.invoke("volumes", "status", "-n", db.namespace)
+    assert (listed.exit_code, "(data to 5Gi)" in listed.stdout) == (1, True)
+    with pytest.raises(Refused, match="data-db-1 did not get 5Gi"):
+        Target(db.kube, VolumesSettings(), db.key).confirm({"data": Want("5Gi")})
+    if sync == "replace":
+        assert "Cancelled" in db.command("cancel").stdout
+    else:
+        db.ask("data=5Gi", "--keep-template").run()
+    assert (db.status()[0], db.run().findings) == (0, ())
+
+
+def test_a_finished_request_is_a_floor_and_undoes_no_later_change(database):
+    db = database().create(replicas=1)
+    db.annotate({**GROW, **GOLD, **KEEP}).run()
+    by_hand = {"resources": {"requests": {"storage": "9Gi"}}, "volumeAttributesClassName": "silver"}
+    db.change(CLAIMS, "data-db-0", {"spec": by_hand})
+    eventually(lambda: (db.capacities(), db.attributes()) == (["9Gi"], ["silver"]))
+    assert (db.run().verdict, db.status()[0]) == ("done", 0)
+
+    db.scale(2).run()
+    db.ask("data=3Gi").run()
+    assert (db.capacities(), db.attributes()) == (["9Gi", "3Gi"], ["silver", "gold"])
+    db.ask("--attributes-class=data=gold").run()
+    assert db.attributes() == ["gold", "gold"]
+
+
+def test_a_mistyped_template_is_lowered_but_an_old_annotation_lowers_nothing(database):
+    db = database().create(replicas=1)
+    db.ask("data=20Ti").run()
+    db.ask("data=20Gi").run()
+    assert (db.template()["resources"]["requests"], db.capacities()) == (
+        {"storage": "20Gi"},
+        ["20Ti"],
+    )
+    assert db.annotate({"size.kubetend.io/data": "1Gi"}).run().verdict == "done"
+    assert db.template()["resources"]["requests"] == {"storage": "20Gi"}
+
+
+def test_a_template_that_is_larger_than_its_claims_is_reported(database, kube):
+    db = database()
+    kube.create(
+        CLAIMS, {**claim_template(""), "metadata": {"namespace": db.namespace, "name": "data-db-0"}}
+    )
+    db.create(claim_template("data", "3Gi"), replicas=1)
+
+    def stored():
+        db.fleet.run(RESYNC, "*")
+        return [f.code for _, found in db.fleet.runtime.findings.of(RECONCILE.name) for f in found]
+
+    assert stored() == ["template-larger"]
+    assert (
+        "data=3Gi --keep-template"
+        in db.fleet.invoke("volumes", "status", "-n", db.namespace).stdout
+    )
+    kube.delete(STATEFUL_SETS, db.live())
+    assert stored() == []
+
+
+def test_a_direct_job_keeps_the_template_and_writes_no_request(database):
+    db = database().create(replicas=2)
+    job = direct_job(db.live(), {"data": Want("2Gi")}, urgent=True)
+    db.change(STATEFUL_SETS, "db", {"metadata": job.metadata(db.live())})
+    db.run()
+    db.assert_whole()
+    assert (db.capacities(), uid_of(db.live())) == (["2Gi", "2Gi"], uid_of(db.original))
+    assert wants_in(db.live()["metadata"]["annotations"]) == {}
