@@ -36,7 +36,8 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if mark := item.get_closest_marker("lacks_test_data"):
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"KUBETEND_TEST_DATA is not set, so the recorded {mark.args[0]} cannot run")
+        variable = mark.kwargs.get("variable", "KUBETEND_TEST_DATA")
+        stop(f"{variable} is not set, so {mark.args[0]} cannot run")
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,1 @@
-"""Says which features each etcd cluster supports, and what else its operator should know."""
+"""Judges etcd clusters, and does their routine repair."""

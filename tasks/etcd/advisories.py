@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tasks.etcd.versions import Span, below, between
+from tasks.etcd.versions import Span, below, between, parse_version
 from tasks.runtime.findings import Code, Severity
 
 AS_OF = "2026-07-23"  # the date of the newest source
@@ -13,6 +13,12 @@ _WEBSITE = "https://github.com/etcd-io/website/blob/main/content/en"
 DEFAULT_QUOTA = 2 * 2**30
 LARGEST_SUGGESTED_QUOTA = 8 * 2**30
 LIMITS_SOURCE = "https://etcd.io/docs/v3.6/dev-guide/limit/"
+_DEFRAGMENTATION_FAULT = (below("3.4.38"), between("3.5.0", "3.5.23"), between("3.6.0", "3.6.5"))
+
+
+def defragments_safely(text: str) -> bool:
+    version = parse_version(text)
+    return bool(version and not any(version.release in span for span in _DEFRAGMENTATION_FAULT))
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ ADVISORIES = (
     Advisory(
         "defragmentation-corruption",
         "warning",
-        (below("3.4.38"), between("3.5.0", "3.5.23"), between("3.6.0", "3.6.5")),
+        _DEFRAGMENTATION_FAULT,
         "can corrupt data if it is defragmented while it applies a snapshot",
         "Upgrade to 3.4.38, 3.5.23, 3.6.5 or a later patch. Until then, defragment no member "
         "that is catching up.",

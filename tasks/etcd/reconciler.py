@@ -2,17 +2,17 @@
 
 `<prefix>:snapshots:etcd` holds an `Endpoint` under each endpoint's key. It never expires. Losing it
 makes every verdict unknown until the endpoints answer again, a silent endpoint's "no" included.
+
+`<prefix>:snapshots:etcd-hashes` holds each cluster's last `Comparison`. Losing it costs one more.
 """
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from tasks.etcd import rules
-from tasks.etcd.access import Access
-from tasks.etcd.client import NoAnswer
-from tasks.etcd.findings import no_answer, subject_of
-from tasks.etcd.model import Answer, Endpoint
+from tasks.etcd import checks, rules
+from tasks.etcd.client.access import Access
+from tasks.etcd.findings.observe import no_answer, subject_of
+from tasks.etcd.model import Comparison, Endpoint
 from tasks.etcd.report import Report
 from tasks.etcd.settings import Cluster, EtcdSettings
 from tasks.runtime.context import Runtime
@@ -20,10 +20,11 @@ from tasks.runtime.errors import BadInput
 from tasks.runtime.ledger.lease import current_claim
 from tasks.runtime.outcome import Outcome, done, failed, ignored
 from tasks.runtime.store.snapshots import Snapshots
+from tasks.runtime.text import plural
 
 _STALE_AFTER_INTERVALS = 3
 _LEAST_STALE_AGE = 60.0
-_MOST_THREADS = 256
+_RETRY_AFTER = 3600.0
 
 
 def check_endpoint(runtime: Runtime, key: str) -> Outcome:
@@ -32,13 +33,12 @@ def check_endpoint(runtime: Runtime, key: str) -> Outcome:
     if cluster is None:
         return ignored("it is the key of no endpoint in the settings. Send kubetend.etcd.check.")
     url = cluster.urls[key]
-    try:
-        heard = _ask(url, Access.load(cluster), settings.timeout)
-    except BadInput as error:  # retried like silence, since the file may yet be mounted
-        heard = str(error).rstrip(".")
     snapshots = _snapshots(runtime)
-    stored = snapshots.get(key)
-    endpoint = _updated(stored.data if stored else Endpoint(url=url), heard)
+    endpoint = stored.data if (stored := snapshots.get(key)) else Endpoint(url=url)
+    try:
+        endpoint = checks.ask(endpoint, Access.load(cluster), settings.timeout)
+    except BadInput as error:  # retried like silence, since the file may yet be mounted
+        endpoint = rules.after_silence(endpoint, str(error).rstrip("."), time.time())
     if claim := current_claim.get():
         claim.lease.check()  # a pass that stalled must not replace its successor's result
     snapshots.put(key, endpoint)
@@ -52,9 +52,9 @@ def check_endpoint(runtime: Runtime, key: str) -> Outcome:
 
 
 def forget_removed(runtime: Runtime) -> None:
-    snapshots = _snapshots(runtime)
-    configured = keys_of(runtime.settings.section(EtcdSettings).clusters)
-    snapshots.drop(*snapshots.all().keys() - configured)
+    clusters = runtime.settings.section(EtcdSettings).clusters
+    _snapshots(runtime).keep_only(keys_of(clusters))
+    _comparisons(runtime).keep_only(c.name for c in clusters if len(c.urls) > 1)
 
 
 def keys_of(clusters: Sequence[Cluster]) -> list[str]:
@@ -71,38 +71,42 @@ def stored_reports(runtime: Runtime, *names: object) -> list[Report]:
     def last_known(cluster: Cluster) -> list[Endpoint]:
         return [stored[k].data if k in stored else Endpoint(url=u) for k, u in cluster.urls.items()]
 
-    return [Report(c.name, last_known(c), time.time(), stale_after) for c in clusters]
+    compared = {name: each.data for name, each in _comparisons(runtime).all().items()}
+    return [
+        Report(c.name, last_known(c), time.time(), stale_after, compared.get(c.name))
+        for c in clusters
+    ]
 
 
-def fresh_reports(clusters: Sequence[Cluster], timeout: float) -> list[Report]:
-    """Probe every endpoint at once from this process, with no Redis and so no history."""
-    accesses = {cluster.name: Access.load(cluster) for cluster in clusters}
-
-    def check(url: str, access: Access) -> Endpoint:
-        return _updated(Endpoint(url=url), _ask(url, access, timeout))
-
-    with ThreadPoolExecutor(_MOST_THREADS) as pool:
-        checks = {
-            c.name: [pool.submit(check, url, accesses[c.name]) for url in c.urls.values()]
-            for c in clusters
-        }
-    return [Report(name, [f.result() for f in each], time.time()) for name, each in checks.items()]
+def compare_members(runtime: Runtime, cluster: Cluster) -> Outcome:
+    """It asks the members afresh, because stored revisions may have been compacted since."""
+    timeout = runtime.settings.section(EtcdSettings).timeout
+    (report,) = checks.fresh_reports([cluster], timeout, compare=True)
+    if not (comparison := report.comparison):
+        return done("there are not two voters to compare")
+    last = _comparisons(runtime).get(cluster.name)
+    if not (comparison.error and last and last.data.diverged):  # only agreement clears that
+        _comparisons(runtime).put(cluster.name, comparison)
+    return done(comparison.error or f"{plural(len(comparison.diverged), 'member')} diverged")
 
 
-def _ask(url: str, access: Access, timeout: float) -> Answer | str:
-    """The endpoint's answer, or why there was none."""
-    from tasks.etcd.probe import probe  # late, because every command imports this module
+def due_for_comparison(runtime: Runtime, clusters: Sequence[Cluster]) -> list[str]:
+    """Rarely; but at each check while a member has diverged, so that its repair shows."""
+    interval, last = (
+        runtime.settings.section(EtcdSettings).compare_interval,
+        _comparisons(runtime).all(),
+    )
 
-    try:
-        return probe(url, access, timeout)
-    except NoAnswer as error:
-        return str(error)
+    def is_due(name: str) -> bool:
+        if name not in last or last[name].data.diverged:
+            return True
+        return last[name].age > (min(interval, _RETRY_AFTER) if last[name].data.error else interval)
+
+    return [c.name for c in clusters if len(c.urls) > 1 and is_due(c.name)]
 
 
-def _updated(endpoint: Endpoint, heard: Answer | str) -> Endpoint:
-    if isinstance(heard, Answer):
-        return rules.after_answer(endpoint, heard, time.time())
-    return rules.after_silence(endpoint, heard, time.time())
+def _comparisons(runtime: Runtime) -> Snapshots[Comparison]:
+    return runtime.snapshots("etcd-hashes", Comparison)
 
 
 def _snapshots(runtime: Runtime) -> Snapshots[Endpoint]:

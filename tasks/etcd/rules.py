@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tasks.etcd.model import Answer, Detail, Endpoint
+from tasks.etcd.model import Answer, Detail, Endpoint, Sample
 from tasks.etcd.versions import Span, below, between, parse_version
 from tasks.runtime.errors import BadInput
 
 Support = Literal["supported", "unsupported", "unknown"]
 SUPPORT_LEVELS: tuple[Support, ...] = ("supported", "unsupported", "unknown")
+
+_HISTORY, _SAMPLE_EVERY = 6 * 3600, 240
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Feature:
     needs: str
     without_it: str
     source: str
+    optional: bool = False  # API servers do well without it, so lacking it is no finding
 
     def supported_by(self, text: str) -> bool:
         version = parse_version(text)
@@ -32,6 +35,14 @@ FEATURES = (
         needs="3.5.13 or later (3.4.31 on 3.4)",
         without_it="API servers read consistent lists from etcd, and streaming lists fail",
         source="https://github.com/etcd-io/etcd/issues/17507",
+    ),
+    Feature(
+        "RangeStream",
+        missing_in=(below("3.7.0"),),
+        needs="3.7 or later",
+        without_it="API servers from 1.37 read large lists page by page, as earlier ones do",
+        source="https://github.com/kubernetes/apiserver/tree/master/pkg/storage/feature",
+        optional=True,
     ),
 )
 
@@ -74,8 +85,21 @@ def after_answer(endpoint: Endpoint, answer: Answer, now: float) -> Endpoint:
         previous_version=endpoint.version if changed else endpoint.previous_version,
         changed_at=now if changed else endpoint.changed_at,
         detail=answer.detail,
+        history=_with_sample(endpoint.history, answer.detail, now),
     )
 
 
-def after_silence(endpoint: Endpoint, cause: str, now: float) -> Endpoint:
-    return endpoint.model_copy(update={"checked_at": now, "error": cause, "detail": Detail()})
+def _with_sample(history: Sequence[Sample], detail: Detail, now: float) -> tuple[Sample, ...]:
+    kept = [sample for sample in history if 0 < now - sample.at <= _HISTORY]
+    if detail.db_bytes and detail.raft_term:
+        if len(kept) > 1 and kept[-1].at - kept[-2].at < _SAMPLE_EVERY:
+            kept.pop()  # the newest is always this one, however often we check
+        kept.append(Sample(at=now, db_bytes=detail.db_bytes, raft_term=detail.raft_term))
+    return tuple(kept)
+
+
+def after_silence(
+    endpoint: Endpoint, cause: str, now: float, *, timed_out: bool = False
+) -> Endpoint:
+    silence = {"checked_at": now, "error": cause, "timed_out": timed_out}
+    return endpoint.model_copy(update={**silence, "detail": Detail()})

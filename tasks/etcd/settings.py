@@ -4,19 +4,25 @@ import hashlib
 import re
 from collections import Counter
 from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_serializer, field_validator, model_validator
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.settings import FilePath, Interval, Section
+from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.settings import FilePath, Interval, Section, Words
 from tasks.runtime.text import did_you_mean
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 TIMEOUT = 5.0
 
 _CLIENT_PORT = 2379
+_TIME = "((?:[01]?[0-9]|2[0-3]):[0-5][0-9])"
+_WINDOW = re.compile(f"{_TIME} ?- ?{_TIME}")
+_DAY, _DAYS = 86400, ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _AUTHORITY = re.compile(r"([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?", re.ASCII)
 
 
@@ -38,6 +44,56 @@ def endpoint_url(text: str, *, tls: bool) -> str:
     raise ValueError(f"{text!r} is not an endpoint; write https://HOST:PORT or HOST:PORT")
 
 
+class Maintenance(Section):
+    allow: bool = Field(False, description="Let `etcd maintain` and the window change it.")
+    accept_old_version: bool = Field(
+        False, description="Go on although the version has a known defragmentation fault."
+    )
+    snapshot_folder: FilePath | None = Field(
+        None, description="Where each run first saves `NAME.db`, replacing the one before."
+    )
+    window: str | None = Field(
+        None, description="When beat may start a run, in UTC: `02:00-04:00`. By default, never."
+    )
+    days: Words = Field([], description="The days on which it opens: `sat, sun`. By default, all.")
+    min_unused_percent: float = Field(
+        30, ge=0, le=100, description="Beat starts a run when this much of a member is unused,"
+    )
+    min_unused_size: str = Field("100Mi", description="and at least this much.")
+    compact: bool = Field(False, description="Whether beat's runs compact.")
+
+    @field_validator("window")
+    @classmethod
+    def _two_times(cls, window: str) -> str:
+        if not (match := _WINDOW.fullmatch(window)) or match[1] == match[2]:
+            raise ValueError("write two different times of day in UTC, such as 02:00-04:00")
+        return window
+
+    @field_validator("days")
+    @classmethod
+    def _weekdays(cls, days: list[str]) -> list[str]:
+        if unknown := [day for day in days if day.lower() not in _DAYS]:
+            raise ValueError(f"{unknown[0]!r} is no day; choose from {', '.join(_DAYS)}")
+        return [day.lower() for day in days]
+
+    @field_validator("min_unused_size")
+    @classmethod
+    def _quantity(cls, size: str) -> str:
+        try:
+            parse_bytes(size)
+        except BadInput as error:
+            raise ValueError(str(error)) from None
+        return size
+
+    def is_open(self, now: float) -> bool:
+        """A window that runs past midnight belongs to the day on which it opens."""
+        if not (match := _WINDOW.fullmatch(self.window or "")):
+            return False
+        opens, closes = (3600 * int(t[:-3]) + 60 * int(t[-2:]) for t in match.groups())
+        day = _DAYS[datetime.fromtimestamp(now - opens, UTC).weekday()]
+        return (now - opens) % _DAY < (closes - opens) % _DAY and day in (self.days or _DAYS)
+
+
 class Cluster(Section):
     name: str = Field(description="Names the cluster in results and metrics.")
     endpoints: list[str] = Field(
@@ -50,6 +106,7 @@ class Cluster(Section):
     user: str | None = Field(None, description="The etcd user, if auth is on.")
     password: SecretStr | None = Field(None, description="That user's password.")
     password_file: FilePath | None = Field(None, description="A file that holds the password.")
+    maintenance: Maintenance = Maintenance()
 
     @field_validator("name")
     @classmethod
@@ -87,6 +144,11 @@ class Cluster(Section):
         return list(self.urls.values())
 
     @property
+    def snapshot_file(self) -> Path | None:
+        folder = self.maintenance.snapshot_folder
+        return folder and folder / f"{self.name}.db"
+
+    @property
     def urls(self) -> dict[str, str]:
         """Each endpoint by its ledger key, which holds no address and survives reordering."""
         tls = bool(self.ca_file or self.cert_file or self.insecure_skip_tls_verify)
@@ -96,11 +158,17 @@ class Cluster(Section):
 
 class EtcdSettings(Section):
     key = "etcd"
-    shared: ClassVar[Any] = {"interval": True, "clusters": {"__all__": {"name", "endpoints"}}}
+    shared: ClassVar[Any] = {
+        "interval": True,
+        "clusters": {"__all__": {"name": True, "endpoints": True, "maintenance": {"allow"}}},
+    }
 
     interval: Interval = Field(300, description="How often every endpoint is checked.")
     timeout: Interval = Field(
         TIMEOUT, le=30, description="How long one endpoint's check may take, at most 30s."
+    )
+    compare_interval: Interval = Field(
+        86400, description="How often the members' data is compared, which reads all of it."
     )
     clusters: list[Cluster] = Field([], description="The clusters to check.")
 

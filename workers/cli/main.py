@@ -32,7 +32,7 @@ COMMANDS = {
         "cli.tenants.commands",
         "Keep tenants' Ingresses and their host copies in step.",
     ),
-    "etcd": ("cli.etcd.commands", "Check which features etcd supports."),
+    "etcd": ("cli.etcd.commands", "Check etcd's health and features, and do its routine repair."),
     "routing": ("cli.routing.commands", "Explain where a Service's traffic goes, and why."),
     "rbac": ("cli.rbac", "Print the roles that these settings need."),
     "completion": ("cli.completion", "Print the script that completes commands in a shell."),

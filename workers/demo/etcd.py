@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tasks.etcd.reconciler import fresh_reports
+from tasks.etcd.checks import fresh_reports
 from tasks.etcd.settings import TIMEOUT, Cluster
 from workers.cli import render
 from workers.demo.stage import Scene, Stage
@@ -16,7 +16,7 @@ def _play(stage: Stage) -> None:
     stage.say("The API server reports ready. Does its etcd support all that it needs?")
     # The pinned etcd is too old, but one from `sandbox.binaries` may be clean.
     (direct,) = fresh_reports([Cluster(**_cluster(stage))], TIMEOUT)
-    stage.kubetend("etcd", "check", expect=1 if direct.problems else 0)
+    stage.kubetend("etcd", "check", expect=1 if direct.fails() else 0)
     log = stage.sandbox.api.process.output().splitlines()
     if lines := [line for line in log if "RequestWatchProgress feature is not supported" in line]:
         stage.say("The API server agrees, but says so only in its log, and never asks again:")

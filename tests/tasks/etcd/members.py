@@ -1,11 +1,13 @@
 """Real etcd members, and small HTTP servers for what the sandbox's etcd cannot be made to say."""
 
 import json
+import os
 import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 import trustme
 
 from tests.support.fleet import invoke
@@ -13,6 +15,18 @@ from workers.local.processes import free_port
 
 FEATURE = "RequestWatchProgress"
 PATIENT = "60s"  # for checks that are expected to answer, however loaded the machine
+
+# Builds of 3.5 or later. The sandbox's is 3.4.
+NEWER = [
+    pytest.param(path, id=f"newer-{number}")
+    for number, path in enumerate(os.environ.get("KUBETEND_TEST_ETCD", "").split(os.pathsep))
+    if path
+] or [
+    pytest.param(
+        None, id="newer", marks=pytest.mark.lacks_test_data("3.5", variable="KUBETEND_TEST_ETCD")
+    )
+]
+EVERY_ETCD = [pytest.param(None, id="3.4"), *NEWER]
 
 
 def check(*args, env=None):
@@ -28,13 +42,13 @@ def findings(cluster):
 
 
 class Certificates:
-    def __init__(self, folder):
+    def __init__(self, folder, **validity):
         folder.mkdir()
         authority = trustme.CA()
         self.ca = folder / "ca.crt"
         authority.cert_pem.write_to_path(self.ca)
-        self.server = self._save(folder / "server", authority.issue_cert("127.0.0.1"))
-        self.client = self._save(folder / "client", authority.issue_cert("client"))
+        self.server = self._save(folder / "server", authority.issue_cert("127.0.0.1", **validity))
+        self.client = self._save(folder / "client", authority.issue_cert("client", **validity))
         named = authority.issue_cert("client", common_name="root")
         self.named_client = self._save(folder / "named", named)
 
@@ -58,7 +72,10 @@ class Member:
         self.url = f"{'https' if certificates else 'http'}://{self.address}"
         self.peer = f"http://127.0.0.1:{free_port()}"
 
-    def start(self, *flags, others=(), program=None):
+    def start(self, *flags, others=(), program=None, grpc_only=False, fsync=False):
+        if grpc_only:
+            http = self.url.rpartition(":")[0]
+            flags += (f"--listen-client-http-urls={http}:{free_port()}",)
         if tls := self._certificates:
             cert, key = tls.server
             flags += (f"--cert-file={cert}", f"--key-file={key}", f"--trusted-ca-file={tls.ca}")
@@ -74,9 +91,9 @@ class Member:
             f"--initial-advertise-peer-urls={self.peer}",
             f"--initial-cluster={peers}",
             "--heartbeat-interval=50",
-            "--election-timeout=500",
+            "--election-timeout=1500",
             "--bcrypt-cost=4",
-            "--unsafe-no-fsync",
+            *([] if fsync else ["--unsafe-no-fsync"]),
         ]
         self.process = self._group.spawn("etcd", [*argv, *flags], env={})
         return self
@@ -90,10 +107,32 @@ class Member:
         argv = [self._binaries / "etcdctl", f"--endpoints={self.url}", *tls, *args]
         return subprocess.run(argv, env={}, input=stdin, capture_output=True, text=True)
 
+    @property
+    def database(self):
+        return self._group.folder / self.name / "member" / "snap" / "db"
+
+    @property
+    def is_defragmenting(self):
+        return any(self.database.parent.glob("db.tmp*"))
+
     def enable_auth(self, password):
         self.etcdctl("user", "add", "root", f"--new-user-password={password}")
         self.etcdctl("auth", "enable").check_returncode()
         return self
+
+
+def start_all(members, *flags, **options):
+    for each in members:
+        each.start(*flags, others=members, **options)
+    return [each.wait() for each in members]
+
+
+def endpoints(members):
+    return ["--endpoint", ",".join(each.url for each in members)]
+
+
+def verdict(cluster):
+    return cluster["features"][FEATURE]
 
 
 class Impostor(ThreadingHTTPServer):

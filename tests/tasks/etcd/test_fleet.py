@@ -13,7 +13,7 @@ from tasks.runtime.errors import BadInput
 from tasks.runtime.store.members import Member, Roster
 from tests.support.systems import announce_settings, stored_findings
 from tests.support.waiting import eventually
-from tests.tasks.etcd.members import FEATURE, check
+from tests.tasks.etcd.members import FEATURE, check, verdict
 from workers.celery_app.config import make_celery
 
 
@@ -41,7 +41,7 @@ def test_we_agree_with_the_real_api_server(sandbox):
     said = rf'{FEATURE} feature is not supported by "(.*)" endpoint'
     complained_of = eventually(lambda: set(re.findall(said, sandbox.api.process.output())))
     (endpoint,) = check("--endpoint", sandbox.etcd.url)[1]["endpoints"]
-    assert (complained_of, endpoint["features"]) == ({endpoint["url"]}, {FEATURE: "unsupported"})
+    assert (complained_of, verdict(endpoint)) == ({endpoint["url"]}, "unsupported")
 
 
 def test_a_no_stands_through_silence_until_an_upgrade(fleet_for, impostor):
@@ -80,9 +80,9 @@ def test_a_no_leaves_with_its_endpoint(fleet_for, impostor):
 
 
 def test_findings_come_with_the_fault_and_go_with_it_or_its_cluster(fleet_for, impostor):
-    header = {"cluster_id": "1", "member_id": "1"}
-    status = {"header": header, "leader": "1", "errors": ["memberID:1 alarm:NOSPACE "]}
-    full = impostor({"/v3/maintenance/status": lambda _: (200, status)}).run("3.6.14")
+    full = impostor({"/health": (503, {"health": "false", "reason": "ALARM NOSPACE"})}).run(
+        "3.6.14"
+    )
     other = impostor().run("3.6.14")
     fleet = fleet_for(full.url, other.url)
 
@@ -94,7 +94,7 @@ def test_findings_come_with_the_fault_and_go_with_it_or_its_cluster(fleet_for, i
     assert (alarm.code, alarm.severity, alarm.subject) == ("alarm", "critical", "etcd/main")
     assert full.url in alarm.message
     assert "etcdctl alarm disarm" in alarm.action
-    status["errors"] = []
+    del full.replies["/health"]
     assert not after_check(fleet)
     other.run(None)
     assert list(after_check(fleet)) == ["no-answer"]
@@ -200,7 +200,7 @@ def test_with_no_clusters_it_idles_and_no_key_can_name_an_address(fleet_for, imp
     fleet, server = fleet_for(), impostor().run("3.6.14")
     assert fleet.run(CHECK, "*").message == SYSTEM.summary(fleet.runtime)
     assert "idle" in SYSTEM.summary(fleet.runtime)
-    assert [fleet.run(job, server.url).reason for job in SYSTEM.jobs] == ["ignored"] * 3
+    assert [fleet.run(job, server.url).reason for job in SYSTEM.jobs] == ["ignored"] * 5
     assert server.asked == []
 
 
@@ -218,7 +218,7 @@ def test_real_processes_pick_up_a_late_member_with_no_trigger(fleet_for, member)
     late.process.kill()
     result = fleet.invoke("etcd", "check", "-o", "json")
     (endpoint,) = json.loads(result.stdout)["clusters"][0]["endpoints"]
-    assert (result.exit_code, endpoint["features"]) == (1, {FEATURE: "unsupported"})
+    assert (result.exit_code, verdict(endpoint)) == (1, "unsupported")
     assert endpoint["error"] == "connection refused"
     with make_celery(fleet.settings) as app:
         assert app.send_task(SUPPORTS.name, [FEATURE], ignore_result=False).get(60) is False

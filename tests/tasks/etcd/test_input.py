@@ -4,7 +4,7 @@ import os
 import pytest
 from cryptography.hazmat.primitives import serialization
 
-from tasks.etcd.access import Access
+from tasks.etcd.client.access import Access
 from tasks.etcd.settings import Cluster, endpoint_url
 from tasks.runtime.errors import BadInput
 from tests.support.fleet import invoke
@@ -49,6 +49,9 @@ def test_keys_hold_no_address_and_survive_reordering():
         ([{"name": "a/b"}], r"clusters\[0\].name"),
         ([{"cafile": "ca.crt"}], "Did you mean 'ca_file'"),
         ([{"key_file": "c.key"}], "needs its client certificate"),
+        ([{"maintenance": {"window": "2am"}}], "such as 02:00-04:00"),
+        ([{"maintenance": {"days": "sat, sunday"}}], "'sunday' is no day"),
+        ([{"maintenance": {"min_unused_size": "100MB"}}], "Write 100Mi"),
         ([{"user": "root"}], "one password"),
         ([{"password": "hunter2"}], "one password"),
         ([{}, {"endpoints": ["b:1"]}], "main appears in 2 clusters"),
@@ -85,6 +88,8 @@ def test_bad_usage_exits_2_with_the_cause(certificates, dead_port, tmp_path):
         (["check", "--endpoint", ","], "no endpoint is given"),
         (["check", "--endpoint", "a:b"], "'a:b' is not an endpoint"),
         (["check", "--cacert", certificates.ca], "go with --endpoint"),
+        (["check", "--cluster"], "goes with --endpoint"),
+        ([*given, "--through-api-server"], "takes no cluster"),
         (["supports", "Teleport"], "Choose from: RequestWatchProgress"),
         ([*given, "main"], "not both"),
         ([*given, "--timeout", "0"], "above 0s"),

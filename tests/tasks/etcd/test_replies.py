@@ -6,12 +6,10 @@ import threading
 
 import pytest
 
+from tasks.etcd.client.messages import METHODS
 from tests.support.data import recorded
 from tests.support.waiting import eventually
-from tests.tasks.etcd.members import FEATURE, check, findings
-
-STATUS = "/v3/maintenance/status"
-HEALTHY = {"header": {"cluster_id": str(2**64 - 1), "member_id": "10"}, "leader": "10"}
+from tests.tasks.etcd.members import check, findings, verdict
 
 RECORDED = recorded(
     "cases/etcd-replies",
@@ -28,16 +26,14 @@ def stream(head, chunk, pause):
     return reply
 
 
-def test_a_current_member_is_clean(impostor):
-    server = impostor({STATUS: (200, {**HEALTHY, "dbSize": "4096", "dbSizeQuota": "8192"})})
-    status, cluster = check("--endpoint", server.run("3.6.14").url)
-    (endpoint,) = cluster["endpoints"]
-    assert (status, cluster["features"], cluster["findings"]) == (0, {FEATURE: "supported"}, [])
-    assert (endpoint["cluster_id"], endpoint["quota_bytes"]) == ("f" * 16, 8192)
+def test_a_version_alone_gives_a_verdict(impostor):
+    status, cluster = check("--endpoint", impostor().run("3.6.14").url)
+    assert (status, verdict(cluster), cluster["health"]) == (0, "supported", "unknown")
+    assert list(findings(cluster)) == ["status-unavailable"]
 
 
 @pytest.mark.parametrize("recording", RECORDED)
-def test_recorded_replies(impostor, recording):
+def test_recorded_replies_when_the_status_is_refused(impostor, recording):
     version, replies = recording
     setups = {}
     for label, reply in replies.items():
@@ -50,35 +46,13 @@ def test_recorded_replies(impostor, recording):
     supported = (3, 4, 31) <= release < (3, 5, 0) or release >= (3, 5, 13)
     for setup, paths in setups.items():
         _, cluster = check("--endpoint", impostor({"/version": usual, **paths}).url)
-        assert cluster["features"] == {FEATURE: "supported" if supported else "unsupported"}, setup
-        found = findings(cluster)
-        assert ("alarm" in found) == (setup == "plain full")
-        assert ("status-unavailable" in found) == (paths.get(STATUS, [404])[0] != 200)
-        assert not {"unhealthy", "no-leader"} & found.keys()
+        assert verdict(cluster) == ("supported" if supported else "unsupported"), setup
+        assert (cluster["health"] == "unhealthy") == (setup == "plain full"), setup
 
 
-def test_a_status_that_needs_root_is_read_with_the_token(impostor):
-    def log_in(handler):
-        assert json.loads(handler.body) == {"name": "root", "password": "a:b"}
-        return 200, {"token": "abc.1"}
-
-    def status(handler):
-        allowed = handler.headers["Authorization"] == "abc.1"
-        return (200, HEALTHY) if allowed else (403, {"message": "etcdserver: permission denied"})
-
-    url = impostor({"/v3/auth/authenticate": log_in, STATUS: status}).run("3.6.14").url
-    variables = {**os.environ, "ETCDCTL_USER": "root", "ETCDCTL_PASSWORD": "a:b"}
-    assert check("--endpoint", url, env=variables)[1]["findings"] == []
-    status, anonymous = check("--endpoint", url)
-    assert status == 0
-    assert "permission denied" in findings(anonymous)["status-unavailable"]["message"]
-
-
-def test_an_error_page_that_repeats_the_password_is_not_quoted(impostor):
-    server = impostor({"/v3/auth/authenticate": lambda handler: (400, handler.body.decode())})
-    _, cluster = check("--endpoint", server.run("3.6.14").url, "--user", "root:hunter2")
-    assert "login-failed" in findings(cluster)
-    assert "hunter2" not in str(cluster)
+def test_the_quota_in_the_status_of_3_6():
+    _, status = METHODS["Maintenance/Status"]
+    assert status.FromString(bytes([12 << 3, 0x80, 0x40])).quota_bytes == 8192
 
 
 @pytest.mark.parametrize(
@@ -99,7 +73,7 @@ def test_an_error_page_that_repeats_the_password_is_not_quoted(impostor):
 )
 def test_what_is_not_etcd_gives_unknown_with_the_cause(impostor, reply, cause):
     status, cluster = check("--endpoint", impostor({"/version": reply}).url)
-    assert (status, cluster["features"]) == (1, {FEATURE: "unknown"})
+    assert (status, verdict(cluster)) == (1, "unknown")
     assert cause in findings(cluster)["no-answer"]["message"]
 
 
@@ -121,33 +95,32 @@ def test_a_slow_server_is_cut_off_and_leaves_no_thread(impostor, reply):
 @pytest.mark.parametrize(
     "reply",
     [
-        (200, {**HEALTHY, "dbSize": "9" * 30}),
-        (200, {"header": None}),
+        (200, "etcd_mvcc_db_total_size_in_bytes 1e30"),
+        (200, {"health": None}),
         (200, "etcd_server_quota_backend_bytes NaN\netcd_server_has_leader {"),
     ],
 )
 def test_broken_detail_does_not_cost_the_verdict(impostor, reply):
-    paths = [STATUS, "/metrics", "/health", "/v3/cluster/member/list"]
+    paths = ["/metrics", "/health"]
     status, cluster = check("--endpoint", impostor(dict.fromkeys(paths, reply)).run("3.6.14").url)
     assert (status, list(findings(cluster))) == (0, ["status-unavailable"])
 
 
 def test_an_empty_version_is_an_answer(impostor):
     _, cluster = check("--endpoint", impostor().run("").url)
-    assert cluster["features"] == {FEATURE: "unsupported"}
+    assert verdict(cluster) == "unsupported"
 
 
-def test_no_redirect_proxy_or_member_list_leads_elsewhere(impostor):
+def test_no_redirect_proxy_or_member_list_leads_elsewhere(impostor, member):
     elsewhere = impostor().run("3.6.14")
     moved = f"HTTP/1.1 307 Moved\r\nLocation: {elsewhere.url}/version\r\n\r\n".encode()
     redirecting = impostor({"/version": lambda handler: handler.wfile.write(moved) and None})
-    members = {"members": [{"ID": "11", "clientURLs": [elsewhere.url]}]}
-    listing = impostor({STATUS: (200, HEALTHY), "/v3/cluster/member/list": (200, members)})
+    listing = member().start(f"--advertise-client-urls={elsewhere.url}").wait()
     env = {**os.environ, "http_proxy": elsewhere.url, "no_proxy": "", "NO_PROXY": ""}
     _, cluster = check("--endpoint", redirecting.url, env=env)
     assert "redirects (HTTP 307)" in cluster["endpoints"][0]["error"]
-    _, cluster = check("--endpoint", listing.run("3.6.14").url, env=env)
-    assert elsewhere.url in findings(cluster)["unchecked-member"]["message"]
+    _, cluster = check("--endpoint", listing.url, env=env)
+    assert cluster["endpoints"][0]["members"][0]["client_urls"] == [elsewhere.url]
     assert elsewhere.asked == []
 
 
@@ -161,4 +134,4 @@ def test_endpoints_are_probed_at_once(impostor):
     urls = [impostor({"/version": version}).url for _ in range(5)]
     _, cluster = check("--endpoint", ",".join(urls))
     assert [endpoint["url"] for endpoint in cluster["endpoints"]] == urls
-    assert cluster["features"] == {FEATURE: "supported"}
+    assert verdict(cluster) == "supported"

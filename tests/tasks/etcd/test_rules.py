@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks.etcd import rules
-from tasks.etcd.findings import observe
+from tasks.etcd.findings.observe import observe
 from tasks.etcd.model import Answer, Detail, Endpoint, Member
 from tasks.etcd.tasks import PROBE
 from tasks.runtime.errors import BadInput
@@ -167,7 +167,7 @@ def test_a_member_is_called_unchecked_only_if_no_endpoint_could_be_it():
     members = [Member(id=name, name=name, client_urls=[f"https://{name}"]) for name in "ab"]
     first = heard(NEW, member_id="a", members=members)
     assert "https://b" in found(first)["unchecked-member"].message
-    assert "unchecked-member" not in found(first, heard(SILENT, url="https://b"))
+    assert "unchecked-member" not in found(first, heard(NEW, url="https://c"))
 
 
 def test_an_upgrade_is_followed_by_a_reminder_for_a_week():

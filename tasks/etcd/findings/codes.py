@@ -20,6 +20,34 @@ NEAR_QUOTA = _code(
     "2 GiB, and only warns.",
 )
 UNREACHABLE = _code("unreachable", "error", "None of a cluster's endpoints answers the fleet.")
+DIVERGED = _code("diverged", "critical", "Members hold different data at one revision.")
+MEMBER_DOWN = _code(
+    "member-down", "error", "A voter is down. While another may still be lost, it is a warning."
+)
+REQUESTS_FAILING = _code(
+    "requests-failing",
+    "error",
+    "Over 1% of an API server's requests to etcd fail. If they are only slow, it is a warning.",
+)
+MAINTENANCE_STOPPED = _code(
+    "maintenance-stopped", "error", "The fleet's last maintenance, within a day, did not finish."
+)
+CERTIFICATE_EXPIRING = _code(
+    "certificate-expiring", "warning", "A server or client certificate expires within 30 days."
+)
+LEARNER_NOT_STARTED = _code("learner-not-started", "warning", "A learner was added and never ran.")
+LEARNER_NOT_PROMOTED = _code("learner-not-promoted", "warning", "A learner still has no vote.")
+LAGGING = _code("member-lagging", "warning", "A voter is over 1,000 log entries behind.")
+LEADER_FLAPPING = _code("leader-flapping", "warning", "There are over three elections an hour.")
+FRAGMENTED = _code(
+    "fragmented",
+    "warning",
+    "Half of a database is unused, and that is 100 MiB or the file fills half of its quota.",
+)
+QUOTA_AHEAD = _code(
+    "quota-ahead", "warning", "At its present growth, a database reaches its quota within a day."
+)
+NOT_COMPARED = _code("hashes-not-compared", "info", "The members' data could not be compared.")
 FEATURE_UNSUPPORTED = _code(
     "feature-unsupported", "warning", "The version lacks a feature that API servers use."
 )
@@ -47,3 +75,12 @@ CODES = (
     *(value for value in list(globals().values()) if isinstance(value, Code)),
     *(advisory.code for advisory in ADVISORIES),
 )
+
+# These are about versions and dates. The others decide a cluster's health.
+ADVICE = {
+    code.name
+    for code in (
+        *(FEATURE_UNSUPPORTED, UNREADABLE_VERSION, CERTIFICATE_EXPIRING),
+        *(advisory.code for advisory in ADVISORIES),
+    )
+}

@@ -1,10 +1,12 @@
 """A cluster's certificates and password. They are read for every check, so rotation just works."""
 
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tasks.etcd.settings import Cluster
+from tasks.runtime.certificates import BadCertificate, read_chain
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
 from tasks.runtime.tls import client_context
@@ -13,6 +15,8 @@ from tasks.runtime.tls import client_context
 @dataclass(frozen=True)
 class Access:
     tls: ssl.SSLContext | None
+    grpc_tls: ssl.SSLContext | None  # offers HTTP/2, which the other must not
+    expires: float | None  # the client certificate
     user: str | None
     password: str = field(repr=False)
 
@@ -22,7 +26,14 @@ class Access:
         if cluster.password_file:
             password = _read(cluster.password_file).rstrip("\r\n")
         secure = any(url.startswith("https:") for url in cluster.urls.values())
-        return cls(_tls_context(cluster) if secure else None, cluster.user, password)
+        if not secure:
+            return cls(None, None, None, cluster.user, password)
+        tls, grpc_tls, expires = _tls_context(cluster), _tls_context(cluster), None
+        grpc_tls.set_alpn_protocols(["h2"])
+        if cluster.cert_file:
+            with suppress(BadCertificate):
+                expires = read_chain(_read(cluster.cert_file).encode()).not_after
+        return cls(tls, grpc_tls, expires, cluster.user, password)
 
 
 def _tls_context(cluster: Cluster) -> ssl.SSLContext:

@@ -1,58 +1,28 @@
-"""What an operator should know about a cluster, and what to do about it. No I/O."""
+"""Gathers a cluster's findings, and makes those about contact, versions and certificates."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from tasks.etcd import advisories, codes
 from tasks.etcd.advisories import ADVISORIES
-from tasks.etcd.model import Detail, Endpoint
+from tasks.etcd.findings import codes, members, space
+from tasks.etcd.findings.observation import Observation
+from tasks.etcd.membership import Membership
+from tasks.etcd.model import Comparison, Detail, Endpoint
 from tasks.etcd.rules import FEATURES
 from tasks.etcd.versions import parse_version
-from tasks.runtime.clock import format_duration
-from tasks.runtime.findings import SEVERITIES, Finding, Severity
+from tasks.runtime.clock import format_duration, format_time
+from tasks.runtime.findings import SEVERITIES, Finding
 
-_NEARLY_FULL, _FULL = 0.80, 0.95
-_REMIND_OF_UPGRADE_FOR = 7 * 86400
-
-_FREE_SPACE = (
-    "Compact, run `etcdctl defrag` on one member at a time, or raise --quota-backend-bytes."
-)
-_ALARMS = {
-    "NOSPACE": (
-        "the cluster refuses writes",
-        f"{_FREE_SPACE} Then run `etcdctl alarm disarm`.",
-    ),
-    "CORRUPT": (
-        "a member's data differs from the others'",
-        "Find that member with `etcdctl alarm list`, and replace it or restore from a snapshot.",
-    ),
-}
-_OTHER_ALARM = ("the cluster may refuse requests", "Run `etcdctl alarm list` and read etcd's log.")
-
-
-@dataclass(frozen=True)
-class Observation:
-    """A finding, with the evidence that `etcd check` prints beside it."""
-
-    finding: Finding
-    source: str | None = None
-    endpoints: tuple[str, ...] = ()
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "id": self.finding.code,
-            "severity": self.finding.severity,
-            "message": self.finding.message,
-            "action": self.finding.action,
-            "source": self.source,
-            "endpoints": self.endpoints,
-        }
+_REMIND_OF_UPGRADE_FOR, _RENEW_WITHIN = 7 * 86400, 30 * 86400
 
 
 def observe(
-    cluster: str, endpoints: Sequence[Endpoint], now: float, stale_after: float
+    cluster: str,
+    endpoints: Sequence[Endpoint],
+    now: float,
+    stale_after: float,
+    comparison: Comparison | None = None,
 ) -> list[Observation]:
     """The worst first. What several endpoints share is reported once."""
     subject = subject_of(cluster)
@@ -63,13 +33,23 @@ def observe(
             *_version(subject, endpoint),
             *_upgrade(subject, endpoint, now),
             *_health(subject, endpoint.detail),
-            *_size(subject, endpoint.detail),
+            *space.of_member(subject, endpoint),
+            *_certificates(subject, endpoint.detail, now),
         ):
-            urls[seen if isinstance(seen, Observation) else Observation(seen)].append(endpoint.url)
-    found = [replace(seen, endpoints=tuple(shared)) for seen, shared in urls.items()]
-    found += _disagreements(subject, endpoints)
-    found += map(Observation, _unchecked_members(subject, endpoints))
+            urls[_observed(seen)].append(endpoint.url)
+    membership = Membership(endpoints)
+    found = [
+        *members.of_comparison(subject, comparison or Comparison(), membership),
+        *space.alarms(subject, membership),
+        *(replace(seen, endpoints=tuple(shared)) for seen, shared in urls.items()),
+        *_disagreements(subject, endpoints),
+        *map(_observed, members.of_cluster(subject, membership, now)),
+    ]
     return sorted(found, key=lambda seen: SEVERITIES.index(seen.finding.severity))
+
+
+def _observed(seen: Finding | Observation) -> Observation:
+    return seen if isinstance(seen, Observation) else Observation(seen)
 
 
 def subject_of(cluster: str) -> str:
@@ -114,7 +94,7 @@ def _version(subject: str, endpoint: Endpoint) -> Iterator[Finding | Observation
         )
         return
     for feature in FEATURES:
-        if not feature.supported_by(endpoint.version):
+        if not (feature.optional or feature.supported_by(endpoint.version)):
             finding = codes.FEATURE_UNSUPPORTED.about(
                 subject,
                 f"etcd {endpoint.version} lacks {feature.name}: {feature.without_it}.",
@@ -134,7 +114,7 @@ def _upgrade(subject: str, endpoint: Endpoint, now: float) -> Iterator[Finding]:
     if old is None or new is None or now - (endpoint.changed_at or 0) > _REMIND_OF_UPGRADE_FOR:
         return
     for feature in FEATURES:
-        if feature.supported_by(new) and not feature.supported_by(old):
+        if not feature.optional and feature.supported_by(new) and not feature.supported_by(old):
             yield codes.RESTART_API_SERVERS.about(
                 subject,
                 f"etcd gained {feature.name} with {new}, but an API server asks only once.",
@@ -149,46 +129,38 @@ def _health(subject: str, detail: Detail) -> Iterator[Finding]:
             "The member has no leader, so it serves no writes and no consistent reads.",
             "Bring a majority of the members back, and check the network between them.",
         )
-    for alarm in detail.alarms:
-        effect, action = _ALARMS.get(alarm, _OTHER_ALARM)
-        yield codes.ALARM.about(subject, f"The {alarm} alarm is raised: {effect}.", action)
     for error in detail.errors:
-        yield codes.UNHEALTHY.about(subject, f"The member reports: {error}.", _OTHER_ALARM[1])
+        yield codes.UNHEALTHY.about(
+            subject,
+            f"The member reports: {error}.",
+            "Run `etcdctl alarm list` and read etcd's log.",
+        )
     if detail.login_error:
         yield codes.LOGIN_FAILED.about(
             subject,
             f"Cannot log in: {detail.login_error}.",
-            "Check the user and password. A client certificate must have no CommonName.",
+            "Check the user and password.",
         )
     if detail.status_error:
         yield codes.STATUS_UNAVAILABLE.about(
             subject,
             f"Cannot read the status, so ids and alarms may be missed: {detail.status_error}.",
-            "etcd needs --enable-grpc-gateway, and a server certificate that also allows client "
-            "use. With auth on, give the root user and a client certificate with no CommonName.",
+            "With auth on, give the root user. Otherwise give a port that speaks gRPC.",
         )
 
 
-def _size(subject: str, detail: Detail) -> Iterator[Observation]:
-    quota = detail.quota_bytes or advisories.DEFAULT_QUOTA
-    if quota > advisories.LARGEST_SUGGESTED_QUOTA:
-        finding = codes.QUOTA_TOO_LARGE.about(
-            subject,
-            f"The quota of {format_size(quota)} is above the "
-            f"{format_size(advisories.LARGEST_SUGGESTED_QUOTA)} that etcd suggests.",
-            "Check that memory and the time to restore allow for it, or lower it.",
-        )
-        yield Observation(finding, advisories.LIMITS_SOURCE)
-    # A negative quota switches the limit off.
-    if detail.db_bytes is not None and (used := detail.db_bytes / quota) >= _NEARLY_FULL:
-        whose = "its quota" if detail.quota_bytes else "the default quota (its own is unknown)"
-        message = f"The database fills {used:.0%} of {whose}, {format_size(quota)}."
-        if detail.db_bytes_in_use is not None and detail.db_bytes_in_use < detail.db_bytes:
-            spare = format_size(detail.db_bytes - detail.db_bytes_in_use)
-            message += f" Defragmenting would free {spare}."
-        severity: Severity = "critical" if used >= _FULL and detail.quota_bytes else "warning"
-        finding = codes.NEAR_QUOTA.about(subject, message, _FREE_SPACE, severity=severity)
-        yield Observation(finding, advisories.LIMITS_SOURCE)
+def _certificates(subject: str, detail: Detail, now: float) -> Iterator[Finding]:
+    for whose, expires, action in (
+        ("server's", detail.certificate_expires, "etcd reads it again for each new connection."),
+        ("client", detail.client_certificate_expires, "API servers must be restarted for theirs."),
+    ):
+        if expires and expires - now < _RENEW_WITHIN:
+            yield codes.CERTIFICATE_EXPIRING.about(
+                subject,
+                f"The {whose} certificate expires at {format_time(expires)}, "
+                f"in {format_duration(expires - now)}.",
+                f"Renew it, on kubeadm with `kubeadm certs renew`. {action}",
+            )
 
 
 def _disagreements(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Observation]:
@@ -209,25 +181,3 @@ def _disagreements(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Obse
             "stop them and choose the cluster to keep.",
         )
         yield Observation(finding, endpoints=tuple(ids))
-
-
-def _unchecked_members(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Finding]:
-    reached = {endpoint.detail.member_id for endpoint in endpoints}
-    if None in reached:  # that endpoint could be any of the members
-        return
-    members = {member.id: member for endpoint in endpoints for member in endpoint.detail.members}
-    for member in members.values():
-        if member.id not in reached:
-            where = ", ".join(member.client_urls) or "not started"
-            yield codes.UNCHECKED_MEMBER.about(
-                subject,
-                f"The verdict leaves out member {member.name or member.id} ({where}).",
-                "Add it to the endpoints.",
-            )
-
-
-def format_size(count: int) -> str:
-    for unit, size in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if count >= size:
-            return f"{count / size:.1f}".removesuffix(".0") + f" {unit}"
-    return f"{count} B"

@@ -8,23 +8,17 @@ import time
 from concurrent import futures
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
 
-import orjson
 from pydantic import BaseModel, ValidationError
 
-from tasks.etcd.findings import format_size
-from tasks.runtime.errors import KubetendError
-from tasks.runtime.text import shorten
+from tasks.etcd.client.errors import NoAnswer, TimedOut, cause_of
+from tasks.runtime.text import format_size, shorten
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 _LONGEST_REPLY = 64 * 1024
-
-
-class NoAnswer(KubetendError):
-    """The endpoint did not answer as etcd would. The message is the cause, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +45,6 @@ class Reply:
         if self._is_html():
             return "an HTML page"
         text = self.body.decode(errors="replace")
-        with suppress(orjson.JSONDecodeError, KeyError, TypeError):
-            text = str(orjson.loads(text)["message"])
         return shorten(" ".join(text.split()), 200) or "an empty reply"
 
 
@@ -64,10 +56,12 @@ class Client:
         self._tls = tls
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
-        self.token = ""
 
-    def send(self, path: str, payload: Any = None, *, limit: int = _LONGEST_REPLY) -> Reply:
-        """GET, or POST if there is a payload."""
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())
+
+    def send(self, path: str, *, limit: int = _LONGEST_REPLY) -> Reply:
         # A socket's timeout ends neither a name lookup nor a reply that comes a byte at a time,
         # so the exchange runs on a thread, and its socket is shut at the deadline.
         reply: futures.Future[Reply] = futures.Future()
@@ -78,47 +72,38 @@ class Client:
                 with closing(self._connection()) as connection:
                     connection.connect()
                     sockets.append(connection.sock)
-                    reply.set_result(self._exchange(connection, path, payload, limit))
+                    reply.set_result(self._exchange(connection, path, limit))
             except Exception as error:
                 reply.set_exception(error)
 
         threading.Thread(target=exchange, name="etcd", daemon=True).start()
         try:
-            return reply.result(self._time_left())
+            return reply.result(self._require_time())
         except TimeoutError:
             for opened in sockets:
                 with suppress(OSError):
                     socket.socket.shutdown(opened, socket.SHUT_RDWR)
             hint = ", though it connected (a member that never had quorum does that)"
-            raise NoAnswer(
+            raise TimedOut(
                 f"timed out after {self._timeout:g} s{hint if sockets else ''}"
             ) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NoAnswer(_cause(error)) from None
+            raise NoAnswer(cause_of(error)) from None
 
-    def _time_left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
+    def _require_time(self) -> float:
+        if not (left := self.time_left):
             raise TimeoutError
         return left
 
     def _connection(self) -> http.client.HTTPConnection:
-        address, timeout = self._url.netloc, self._time_left()
+        address, timeout = self._url.netloc, self._require_time()
         if self._url.scheme == "https":
             return http.client.HTTPSConnection(address, timeout=timeout, context=self._tls)
         return http.client.HTTPConnection(address, timeout=timeout)
 
-    def _exchange(
-        self, connection: http.client.HTTPConnection, path: str, payload: Any, limit: int
-    ) -> Reply:
-        self._time_left()  # connecting may have outlasted the caller
-        headers = {"User-Agent": "kubetend"}
-        if self.token:
-            headers["Authorization"] = self.token
-        if payload is None:
-            connection.request("GET", path, headers=headers)
-        else:
-            headers["Content-Type"] = "application/json"
-            connection.request("POST", path, orjson.dumps(payload), headers)
+    def _exchange(self, connection: http.client.HTTPConnection, path: str, limit: int) -> Reply:
+        self._require_time()  # connecting may have outlasted the caller
+        connection.request("GET", path, headers={"User-Agent": "kubetend"})
         body = bytearray()
         with connection.getresponse() as response:
             while len(body) <= limit and (chunk := response.read1(limit + 1 - len(body))):
@@ -126,27 +111,3 @@ class Client:
         if len(body) > limit:
             raise NoAnswer(f"the reply to {path} is longer than {format_size(limit)}")
         return Reply(path, response.status, bytes(body))
-
-
-def _cause(error: Exception) -> str:
-    match error:
-        case ssl.SSLCertVerificationError():
-            return f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
-        case ssl.SSLError():
-            return _tls_cause(str(getattr(error, "reason", None) or error))
-        case socket.gaierror():
-            return f"its host name cannot be resolved ({error.strerror})"
-        case ConnectionRefusedError():
-            return "connection refused"
-        case ConnectionError():
-            return "it closed the connection; it may want https:// or a client certificate"
-        case http.client.HTTPException():
-            return "its reply is not valid HTTP; it may want https://"
-    return str(getattr(error, "strerror", None) or error)
-
-
-def _tls_cause(reason: str) -> str:
-    words = reason.lower().replace("_", " ")
-    if "alert" in words and ("certificate" in words or "unknown ca" in words):
-        return f"it wants a client certificate that it trusts ({words})"
-    return f"TLS failed ({words}); it may want http:// or a client certificate"

@@ -1,0 +1,1 @@
+"""The routine repair: snapshot, compact, defragment and disarm, one safe step at a time."""
