@@ -28,27 +28,44 @@ CONTROLLERS = (
 
 
 class Etcd:
-    def __init__(self, group: ProcessGroup, binaries: Path) -> None:
-        self.url = f"http://127.0.0.1:{free_port()}"
-        peer = f"http://127.0.0.1:{free_port()}"
+    """`peers` has every member's peer URL, and `number` says which this is. By default, alone."""
+
+    def __init__(
+        self,
+        group: ProcessGroup,
+        binaries: Path,
+        peers: Sequence[str] = (),
+        number: int = 0,
+        flags: Sequence[str] = ("--heartbeat-interval=20", "--election-timeout=200"),
+    ) -> None:
+        self.url = local_url()
+        peers = peers or [local_url()]
         self.process = group.spawn(
             "etcd",
             [
                 binaries / "etcd",
+                f"--name=etcd-{number}",
                 f"--data-dir={group.folder / f'etcd-{secrets.token_hex(4)}'}",
                 f"--listen-client-urls={self.url}",
                 f"--advertise-client-urls={self.url}",
-                f"--listen-peer-urls={peer}",
-                f"--initial-advertise-peer-urls={peer}",
-                f"--initial-cluster=default={peer}",
-                "--heartbeat-interval=20",
-                "--election-timeout=200",
+                f"--listen-peer-urls={peers[number]}",
+                f"--initial-advertise-peer-urls={peers[number]}",
+                f"--initial-cluster={','.join(f'etcd-{n}={url}' for n, url in enumerate(peers))}",
                 "--unsafe-no-fsync",  # the data is thrown away anyway
+                *flags,
             ],
             env={},  # etcd would also take ETCD_* variables as flags
         )
+        if len(peers) == 1:
+            self.wait()
+
+    def wait(self) -> None:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         self.process.wait_until(lambda: direct.open(f"{self.url}/health", timeout=2).read())
+
+
+def local_url() -> str:
+    return f"http://127.0.0.1:{free_port()}"
 
 
 class ApiServer:

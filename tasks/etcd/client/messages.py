@@ -35,6 +35,7 @@ _METHODS = {
     "Auth/Authenticate": ("Login", "Token"),
     "Cluster/MemberList": ("Nothing", "Members"),
     "KV/Compact": ("Compaction", "Nothing"),
+    "KV/Put": ("Put", "Nothing"),  # only the demo and the tests write keys
     "KV/Range": ("Read", "Nothing"),
     "KV/Txn": ("Transaction", "Nothing"),
     "Maintenance/Alarm": ("AlarmChange", "Alarms"),

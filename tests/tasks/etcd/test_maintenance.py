@@ -137,7 +137,7 @@ def test_a_real_api_server_sees_the_fault_and_takes_writes_again(member, group, 
 def test_it_asks_first_and_changes_nothing_that_it_should_not(member, tmp_path):
     pair = start_all([member(), member()], QUOTA)
     fill(pair[0])
-    sizes = [each.database.stat().st_size for each in pair]
+    files = [each.database.stat().st_ino for each in pair]
     old = "--accept-old-version"
     for args, stdin, status, said in [
         ([*endpoints(pair), "--yes"], None, 1, "--accept-old-version. Nothing was changed"),
@@ -149,7 +149,8 @@ def test_it_asks_first_and_changes_nothing_that_it_should_not(member, tmp_path):
     ]:
         result = invoke("etcd", "maintain", *args, stdin=stdin)
         assert (result.exit_code, said in result.stderr) == (status, True), result.stderr
-    assert [each.database.stat().st_size for each in pair] == sizes
+    assert [each.database.stat().st_ino for each in pair] == files, "none was defragmented"
+    assert pair[0].etcdctl("get", "junk", "--rev=2", "--keys-only").stdout, "or compacted"
 
     result = invoke("etcd", "maintain", *endpoints(pair), *GO)
     assert (result.exit_code, "again with --compact" in result.stderr) == (1, True)

@@ -5,11 +5,8 @@ import time
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 
-from tasks.etcd.client import messages
 from tasks.etcd.client.errors import NoAnswer
 from tasks.etcd.client.grpc import Connection
-
-messages.METHODS["KV/Put"] = messages._CLASSES["Put"], messages._CLASSES["Nothing"]
 
 
 def put(url, access, pairs):
