@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import repeat
 
 import pytest
@@ -37,9 +38,9 @@ def _no_rest(monkeypatch):
     monkeypatch.setattr("tasks.etcd.maintenance.job.SETTLE", 0.05)
 
 
-def fill(member, access=PLAIN):
+def fill(member, access=PLAIN, size=200_000):
     """With old versions of one key, until etcd refuses."""
-    assert not put(member.url, access, repeat(("junk", os.urandom(200_000)), 500))
+    assert not put(member.url, access, repeat(("junk", os.urandom(size)), 5000))
 
 
 def alarms(*given):
@@ -136,7 +137,7 @@ def test_a_real_api_server_sees_the_fault_and_takes_writes_again(member, group, 
 
 def test_it_asks_first_and_changes_nothing_that_it_should_not(member, tmp_path):
     pair = start_all([member(), member()], QUOTA)
-    fill(pair[0])
+    fill(pair[0], size=10_000)  # small values leave little for a defragmentation alone to free
     files = [each.database.stat().st_ino for each in pair]
     old = "--accept-old-version"
     for args, stdin, status, said in [
@@ -183,7 +184,6 @@ def test_a_corrupt_alarm_is_refused(member):
 def test_it_waits_for_a_defragmentation_whose_client_was_killed(member, program):
     trio = start_all([member() for _ in range(3)], program=program)
     assert put(trio[0].url, PLAIN, ((f"k{n}", os.urandom(1_000_000)) for n in range(60)))
-    maintainer = Maintainer(Cluster(name="c", endpoints=[each.url for each in trio]), 60)
     run = Run(checked=True, compact=True, compacted=True, accept_old_version=True)
     leader = next(
         e["url"] for e in check(*endpoints(trio))[1]["endpoints"] if e["role"] == "leader"
@@ -197,8 +197,11 @@ def test_it_waits_for_a_defragmentation_whose_client_was_killed(member, program)
             client.kill()
         return last.is_defragmenting
 
+    # It begins at the worst moment: when another member has just been chosen.
+    cluster = Cluster(name="c", endpoints=[each.url for each in trio])
+    begun = cache(lambda: eventually(left_defragmenting))
+    maintainer = Maintainer(cluster, 60, remember=lambda _run: begun())
     with Overlaps(trio) as overlaps:
-        eventually(left_defragmenting)
         while not run.defragmented:
             run = maintainer.advance(run)
             assert run.state == "running", run.message
