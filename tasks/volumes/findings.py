@@ -9,8 +9,8 @@ from tasks.volumes import reasons
 from tasks.volumes.annotations import JobState, describe
 from tasks.volumes.claims import ClaimChange, capacity_bytes, requested_bytes
 from tasks.volumes.keys import Key
-from tasks.volumes.pacing import has_stalled, last_progress, wants_restart
-from tasks.volumes.rules import Plan, Survey, left_behind
+from tasks.volumes.pacing import has_stalled, last_progress, left_behind, wants_restart
+from tasks.volumes.rules import Plan, Survey
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.statefulsets import templates_of
 
@@ -82,7 +82,7 @@ def unrequested(survey: Survey, job: JobState | None) -> Iterator[Finding]:
 def is_interrupted(survey: Survey, plan: Plan, job: JobState | None) -> bool:
     """The claims' marks count only if the job's own annotation is lost, or says so too."""
     unexplained = job is None or job.reason == reasons.INTERRUPTED
-    return unexplained and not plan.unsent and bool(left_behind(survey))
+    return unexplained and not plan.unsent and bool(left_behind(survey, plan))
 
 
 def refused(key: Key, message: str) -> Finding:
@@ -128,7 +128,7 @@ def _about_claim(
             "until the disks have grown, then scale it back. Check first that whenScaled is not "
             "Delete.",
         )
-    elif error and error.breaks_mounts:
+    elif error and error.breaks_mounts and not change.failure:
         action = f"Mend the node or the driver. Keep pod {pod} running: a new one could not mount."
         yield DRIVER_ERROR.about(subject, said, action)
     elif restart_due and change.in_flight and change.disk_grown:
@@ -138,9 +138,9 @@ def _about_claim(
             f"Pod {pod} may need a restart; for a StatefulSet, see --allow-restart.",
         )
     elif error and error.needs_remount:
-        action = "It wants a remount, which is advised or made after volumes.restart_grace."
+        action = "It wants a remount. For a StatefulSet, --allow-restart does that in due time."
         yield NEEDS_RESTART.about(subject, said, action)
-    elif error:
+    elif error and not change.failure:  # a failure stops the job, which says so itself
         action = "Remove that cause. If the size was a mistake, ask for less."
         yield DRIVER_ERROR.about(subject, said, action)
 
@@ -163,7 +163,7 @@ def _interrupted(survey: Survey) -> Finding:
     key = Key.of(survey.subject)
     return INTERRUPTED.about(
         str(key),
-        f"Only some of its claims were changed ({describe(left_behind(survey))}) "
+        f"Not all of its claims were changed ({describe(left_behind(survey, Plan()))}) "
         "before that request was removed or replaced, perhaps by a sync.",
         "Put the request where the sync reads it, or run `kubetend volumes modify` again. "
         f"`{_command('cancel', key)}` accepts the claims as they are.",

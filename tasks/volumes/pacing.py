@@ -1,13 +1,21 @@
-"""Decides whose turn it is, when a pod may be restarted, and when a job has stalled."""
+"""Decides whose turn it is, when a pod may be restarted, and when a job is stalled or cut short."""
 
 from collections.abc import Iterable
 
 from tasks.runtime.clock import parse_time
-from tasks.runtime.objects import annotations_of, dig, is_terminating, name_of, uid_of
-from tasks.volumes.annotations import MODIFIED_UNDER, JobState
-from tasks.volumes.claims import ClaimChange, modified_at
+from tasks.runtime.objects import Object, annotations_of, dig, is_terminating, name_of, uid_of
+from tasks.runtime.quantity import format_bytes
+from tasks.volumes.annotations import (
+    JOB,
+    MODIFIED_UNDER,
+    REQUESTED_ATTRIBUTES,
+    REQUESTED_SIZE,
+    JobState,
+    Want,
+)
+from tasks.volumes.claims import ClaimChange, capacity_bytes, modified_at, requested_bytes
 from tasks.volumes.rules import Plan, PodStep, Survey, is_ready
-from tasks.volumes.statefulsets import ordinals_of
+from tasks.volumes.statefulsets import ordinals_of, templates_of
 
 
 def in_order(steps: Iterable[PodStep]) -> list[PodStep]:
@@ -59,3 +67,30 @@ def last_progress(job: JobState, plan: Plan) -> float:
 def has_stalled(job: JobState, plan: Plan, stall_after: float, now: float) -> bool:
     since = last_progress(job, plan)
     return job.phase == "running" and (job.stalled > since or now - since > stall_after)
+
+
+def left_behind(survey: Survey, plan: Plan) -> dict[str, Want]:
+    """What our latest change asked for, where some claim lacks it and the plan will not give it."""
+    found = {}
+    for name in templates_of(survey.subject):
+        # A claim with a job of its own was changed by itself, on purpose.
+        claims = [c for c in survey.claims_in_use(name) if JOB not in annotations_of(c)]
+        if not claims:
+            continue
+        latest = max(claims, key=lambda claim: (modified_at(claim), requested_bytes(claim)))
+        size, attributes = map(annotations_of(latest).get, (REQUESTED_SIZE, REQUESTED_ATTRIBUTES))
+        planned = max((c.size or 0 for c in plan.changes if c.template == name), default=0)
+        reached = max(planned, min(map(capacity_bytes, claims)))
+        if size != format_bytes(requested_bytes(latest)) or reached >= requested_bytes(latest):
+            size = None
+        if all(attributes in _attributes_given_to(claim) for claim in claims):
+            attributes = None
+        if size or attributes:
+            found[name] = Want(size, attributes)
+    return found
+
+
+def _attributes_given_to(claim: Object) -> tuple[str | None, ...]:
+    """By us or by anyone, since a later change by hand is no interruption."""
+    ours = annotations_of(claim).get(REQUESTED_ATTRIBUTES)
+    return ours, claim["spec"].get("volumeAttributesClassName")

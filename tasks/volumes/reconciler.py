@@ -18,11 +18,11 @@ from tasks.volumes.job.queue import Queue
 from tasks.volumes.keys import STATEFUL_SET, Key
 from tasks.volumes.modes.choice import mode_for
 from tasks.volumes.modes.statefulset import StatefulSetMode
-from tasks.volumes.pacing import last_progress
+from tasks.volumes.pacing import last_progress, left_behind
 from tasks.volumes.recreation import reconciler as recreation
 from tasks.volumes.recreation.backups import read_backups
 from tasks.volumes.recreation.preflight import exceeds_set_quota
-from tasks.volumes.rules import Plan, left_behind
+from tasks.volumes.rules import Plan
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.survey import find_subject
@@ -121,7 +121,7 @@ class _JobPass:
                 )
             if running and running.request == request:
                 return self._continue(running)
-            if running and not plan.unsent and left_behind(self._survey):
+            if running and not plan.unsent and left_behind(self._survey, plan):
                 return self._interrupt(running)
             if findings.is_interrupted(self._survey, plan, job):
                 return self._rest(JobState("cancelled", message="Interrupted."))
@@ -170,6 +170,8 @@ class _JobPass:
                 self._record(job)
         pace = "all at once" if job.urgent else "pod by pod"
         self._emit(job, "VolumesStarted", f"Changing {describe(self._mode.wants)}, {pace}.")
+        if warning := self._mode.warning(self._plan):
+            self._emit(job, "RecreationAhead", warning, warning=True)
         return wait(0, "started", reason=reasons.PROGRESSING)
 
     def _continue(self, job: JobState) -> Outcome:

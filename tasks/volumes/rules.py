@@ -16,9 +16,6 @@ from tasks.runtime.objects import (
 from tasks.runtime.quantity import format_bytes, parse_bytes
 from tasks.runtime.text import did_you_mean
 from tasks.volumes.annotations import (
-    JOB,
-    REQUESTED_ATTRIBUTES,
-    REQUESTED_SIZE,
     JobState,
     Want,
     Wants,
@@ -224,32 +221,6 @@ def _events_about(claim: Object, pod: Object | None, events: Iterable[Object]) -
 
     current = [e for e in events if is_about(e) and last_seen(e) >= modified_at(claim)]
     return sorted(current, key=last_seen, reverse=True)
-
-
-def left_behind(survey: Survey) -> dict[str, Want]:
-    """What our latest change sent to some of a template's claims, but not to all of them."""
-    found = {}
-    for name in templates_of(survey.subject):
-        # A claim with a job of its own was changed by itself, on purpose.
-        claims = [c for c in survey.claims_in_use(name) if JOB not in annotations_of(c)]
-        if not claims:
-            continue
-        latest = annotations_of(max(claims, key=lambda c: (modified_at(c), requested_bytes(c))))
-        size = attributes = None
-        largest = max(map(requested_bytes, claims))
-        if latest.get(REQUESTED_SIZE) == format_bytes(largest) and any(
-            max(requested_bytes(c), capacity_bytes(c)) < largest for c in claims
-        ):
-            size = latest[REQUESTED_SIZE]
-        if (sent := latest.get(REQUESTED_ATTRIBUTES)) and any(
-            sent != annotations_of(c).get(REQUESTED_ATTRIBUTES)
-            and sent != c["spec"].get("volumeAttributesClassName")
-            for c in claims
-        ):
-            attributes = sent
-        if size or attributes:
-            found[name] = Want(size, attributes)
-    return found
 
 
 def route_class_change(claim: Object, wanted: str | None, survey: Survey) -> str | None:

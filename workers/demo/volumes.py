@@ -66,7 +66,7 @@ SCENE = Scene(
     _prepare,
     _play,
     tips=(
-        "kubetend volumes modify statefulset/db data=50Gi",
+        "kubetend volumes modify statefulset/db data=+50% --keep-template",
         "kubetend volumes status -A",
         "kubectl events --for statefulset/db",
     ),

@@ -164,7 +164,8 @@ class ClaimUpdates:
 
     def _poll(self, message: str, reason: str = PROGRESSING) -> Outcome:
         """Watching every claim and pod of a cluster would cost more than asking again."""
-        delay = min(max((self._now - self.job.started) / 30, _QUICKEST_POLL), _SLOWEST_POLL)
+        idle = 0 if self.progressed else self._now - pacing.last_progress(self.job, self.plan)
+        delay = min(max(idle / 6, _QUICKEST_POLL), _SLOWEST_POLL)
         return wait(delay, message, reason=reason)
 
     def _emit(self, reason: str, message: str) -> None:

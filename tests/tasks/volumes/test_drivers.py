@@ -51,6 +51,15 @@ def test_the_drivers_words_are_shown_and_no_pod_is_restarted(
     assert db.uids() == db.original_uids
 
 
+def test_a_node_that_calls_it_infeasible_over_and_over_is_not_restarted(database, failing):
+    db = failing({"nodeError": "OutOfRange"}).annotate(RESTART)
+    db.run(lambda outcome: outcome.findings)
+    found = database(restart_grace=0).step().findings
+    assert all("cannot be that large" in finding.message for finding in found)
+    assert "ask for less" not in " ".join(f"{f.message} {f.action}" for f in found).lower()
+    assert (len(found), db.uids()) == (1, db.original_uids)
+
+
 def test_a_driver_that_needs_a_detach_finishes_by_the_advice(failing):
     db = failing({"controllerError": "FailedPrecondition"}, replicas=2)
     db.ask("data=2Gi", "--keep-template", "--urgent").run_to_finding("needs-detach")

@@ -22,6 +22,7 @@ def test_a_forced_apply_of_the_old_manifest_costs_no_claim(database, sandbox):
     sandbox.kubectl("apply", "-f-", stdin=db.manifest())
     claims = {name: uid_of(claim) for name, claim in db.await_up().claims().items()}
     assert "whenDeleted is Retain" in db.annotate(GROW).run().message
+    assert "managed by `kubectl apply`" in db.events("RecreationAhead")[0]["message"]
 
     sandbox.kubectl("apply", "--force", "-f-", stdin=db.manifest())
 
@@ -92,6 +93,15 @@ def test_a_request_that_a_sync_takes_away_halfway_stays_visible(database, sandbo
     else:
         db.ask("data=5Gi", "--keep-template").run()
     assert (db.status()[0], db.run().findings) == (0, ())
+
+
+def test_a_replace_does_not_hide_the_last_claim_while_it_is_stuck(database, sandbox):
+    db = database().create(replicas=1).hold(0)
+    db.ask("data=5Gi").run_to("volumes of db-0")
+    sandbox.kubectl("replace", "-f-", stdin=db.manifest(replicas=1))
+    assert db.status()[1]["state"] == "interrupted"
+    db.hold(0, on=False)
+    eventually(lambda: db.status()[0] == 0)
 
 
 def test_a_finished_request_is_a_floor_and_undoes_no_later_change(database):

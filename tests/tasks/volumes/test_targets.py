@@ -150,3 +150,11 @@ def test_a_key_that_can_never_succeed_does_not_stay(database, key):
     db = database()
     assert db.fleet.run(RECONCILE, key.format(db.namespace)).reason == "ignored"
     assert list(db.fleet.runtime.ledger.entries(RECONCILE)) == []
+
+
+def test_a_cluster_without_admission_policies_is_shown_the_annotations(database):
+    fleet = database().fleet
+    refused = fleet.invoke("volumes", "policy")
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "kubetend.io/template: keep" in refused.stderr
+    assert "k8s.io/v1\n" in fleet.invoke("volumes", "policy", "--api-version=v1").stdout

@@ -101,6 +101,8 @@ class Progress:
                 self._say(key, answer.message)
 
     def _show(self, report: Report) -> None:
+        if report.state == "interrupted":
+            raise Refused(" ".join(f"{f.subject}: {f.message} {f.action}" for f in report.findings))
         if report.state == "recreating":
             # That begins only when the claims are done, which the last poll may have missed.
             claims = [_finished(claim) for claim in self._claims.pop(report.key, [])]
@@ -114,8 +116,6 @@ class Progress:
                 self._say((report.namespace, claim["claim"]), text)
         for note in report.notes:
             self._say(note, note)
-        if report.state == "interrupted":
-            raise Refused(" ".join(f"{f.subject}: {f.message} {f.action}" for f in report.findings))
         if report.state in ("stopped", "cancelled", "refused"):
             raise Refused(f"{report.key}: {report.message}")
         if report.state == "recreating":
