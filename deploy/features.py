@@ -20,6 +20,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "volumes.read_events": {"read_events": True},
     "gateway.gateway_class_status": {"gateway_class_status": True},
     "tenants.check_backends": {"check_backends": True},
+    "tenants.check_endpoints": {"check_endpoints": True},
+    "tenants.check_routes": {"check_routes": True},
+    "tenants.copy_certificates": {"defaults": {"copy_certificates": True}},
+    "tenants.endpoint_cidrs": {"defaults": {"endpoint_cidrs": ["192.0.2.0/24"]}},
+    "tenants.gateways": {"defaults": {"gateways": ["infra/edge"]}},
     "tenants.virtual_clusters": {"virtual_clusters": True},
     "tenants.secret_at_home": {"clusters": [{"name": "a", "secret": {"name": "NAME"}}]},
     "tenants.secret_elsewhere": {

@@ -60,6 +60,10 @@ def manifests(settings: Settings, account: Account) -> Iterator[Object]:
         yield from _grant(account, place, granted)
 
 
+def cluster_wide(permissions: Iterable[Permission], account: Account) -> list[Object]:
+    return _grant(account, None, map(rule, permissions))
+
+
 def _grant(account: Account, namespace: str | None, rules: Iterable[Object]) -> list[Object]:
     kind = "Role" if namespace else "ClusterRole"
     name = f"{account.namespace}-{account.name}"

@@ -87,6 +87,14 @@ Handler = Callable[[Runtime, Sequence[Change]], None]
 
 
 @dataclass(frozen=True)
+class RetryAfter:
+    """A server's Retry-After, shared with the passes that use the same server."""
+
+    remaining: Callable[[], float]
+    note: Callable[[float], None]
+
+
+@dataclass(frozen=True)
 class Watch:
     """A list and watch that the leader keeps open. If `handle` raises, it lists again.
 
@@ -99,6 +107,7 @@ class Watch:
     fields: str = ""
     namespaces: tuple[str | None, ...] | None = None  # by default, those in the settings
     cluster: Kube | None = None  # by default the fleet's own; a new client restarts the watch
+    retry_after: RetryAfter | None = field(default=None, compare=False)
 
 
 def enqueue(job: Job, keys_of: Callable[[Object], Iterable[str]]) -> Handler:

@@ -1,9 +1,9 @@
-"""Gives each host name to one owner, using nothing but the host's own Ingresses.
+"""Gives each claim to one owner, using nothing but the host's own Ingresses and routes.
 
-Where two tenants' domains overlap, a pass takes a name in three steps:
+Where two tenants could ask for one name, a pass takes a name in three steps:
 
 1. It writes a reservation on its copy, or on a placeholder if there is no copy yet.
-2. It lists everybody else's Ingresses. It gives up if one serves the name, and erases any rival
+2. It lists everybody else's objects. It gives up if one has the name, and erases any rival
    reservation, with that rival's resourceVersion.
 3. It writes the real spec, with the resourceVersion from step 1.
 
@@ -11,93 +11,129 @@ Of two rivals, the later to reserve sees the other in step 2. Either that one ha
 the erasure makes its step 3 fail, however long it was paused. A late create serves nothing.
 """
 
-import threading
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 
-from tasks.runtime.errors import KubetendError, NotFound
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Denied, KubetendError, NotFound, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     INGRESSES,
+    NAMESPACES,
     Object,
+    Resource,
     annotations_of,
+    dig,
     labels_of,
     name_of,
     namespace_of,
 )
-from tasks.tenants import hostnames, names, rules
-from tasks.tenants.hostnames import HostIndex
+from tasks.tenants import claims, names, rules
+from tasks.tenants.claims import ClaimIndex
+from tasks.tenants.directory import directory_of
+from tasks.tenants.mirrors import acme, httproute
+from tasks.tenants.mirrors.contract import Site
+from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
+from tasks.tenants.names import Key
 from tasks.tenants.rules import Refusal
 from tasks.tenants.tenant import Tenant
 
 
-@dataclass
 class Others:
-    """What one list showed of the host's Ingresses that are not one tenant's copies."""
+    """What one list showed of the host's Ingresses and routes that are not one tenant's copies."""
 
-    served: HostIndex[str] = field(default_factory=HostIndex)
-    reserved: HostIndex[Object] = field(default_factory=HostIndex)
-    # Those that may lie in the tenant's host namespaces, by namespace and name.
-    nearby: dict[tuple[str, str], Object] = field(default_factory=dict)
+    def __init__(self, tenant: Tenant) -> None:
+        self._tenant = tenant
+        self._held: ClaimIndex[tuple[str, str]] = ClaimIndex()  # a namespace and a description
+        self.reserved: ClaimIndex[Object] = ClaimIndex()
+        # Those that may lie in the tenant's host namespaces, by kind, namespace and name.
+        self.nearby: dict[tuple[str, str, str], Object] = {}
+        self.syncers: list[Object] = []  # the Ingresses that VirtualCluster copied for the tenant
 
     @classmethod
-    def read(cls, kube: Kube, tenant: Tenant) -> "Others":
-        others, prefix = cls(), f"{tenant.name}-"[:57]
-        for obj in kube.list(INGRESSES, labels=f"{names.OWNER}!={tenant.owner}"):
-            obj["metadata"].pop("managedFields", None)
-            if namespace_of(obj).startswith(prefix):
-                others.nearby[namespace_of(obj), name_of(obj)] = obj
-            if not is_syncers(tenant, obj):
-                holder = f"{namespace_of(obj)}/{name_of(obj)}"
-                others.served.add(hostnames.served_by(obj["spec"]), holder)
-                others.reserved.add(rules.reserved_by(obj), obj)
+    def read(cls, runtime: Runtime, tenant: Tenant) -> "Others":
+        others, kube, labels = cls(tenant), runtime.kube, f"{names.OWNER}!={tenant.owner}"
+        required = directory_of(runtime).settings.reads_routes
+        hostless = []
+        for obj in kube.list(INGRESSES, labels=labels):
+            others.add(obj, is_solver=_is_tenants_solver(kube, tenant, obj))
+        for resource in names.ROUTES:
+            for obj in _where_allowed(kube, resource, labels, required=required):
+                others.add(obj, is_solver=_is_tenants_solver(kube, tenant, obj))
+                if not dig(obj, "spec", "hostnames"):
+                    hostless.append(obj)
+        if hostless:
+            listed = _where_allowed(kube, names.GATEWAYS, "", required=required)
+            gateways = {f"{namespace_of(each)}/{name_of(each)}": each for each in listed}
+            for obj in hostless:
+                others._hold(obj, httproute.listener_hosts(obj, gateways))
         return others
 
-    def refusal(self, hosts: Iterable[str]) -> Refusal | None:
-        taken = self.served.colliding(hosts)
-        return rules.host_taken(*taken[0]) if taken else None
+    def add(self, obj: Object, *, is_solver: bool = False) -> None:
+        obj["metadata"].pop("managedFields", None)
+        kind, namespace = obj["kind"].lower(), namespace_of(obj)
+        if namespace.startswith(self._tenant.namespace_prefix):
+            self.nearby[kind, namespace, name_of(obj)] = obj
+        if kind == INGRESS.kind and rules.is_syncers(self._tenant, obj):
+            self.syncers.append(obj)
+        elif not is_solver:
+            self._hold(obj, (INGRESS if kind == INGRESS.kind else HTTP_ROUTE).claims(obj))
+            if kind in MIRRORS:
+                self.reserved.add(rules.reserved_by(obj), obj)
+
+    def holders(self, key: Key, claimed: Iterable[str]) -> list[tuple[str, str]]:
+        """Each claim that another owner has, with that object. In one namespace, two objects that
+        name the same backend mean the same one."""
+        return [
+            (claim, holder)
+            for claim, (namespace, holder) in self._held.colliding(claimed)
+            if not (claims.is_joined(claim) and namespace == key.host_namespace)
+        ]
+
+    def refusal(self, key: Key, claimed: Iterable[str]) -> Refusal | None:
+        taken = self.holders(key, claimed)
+        return rules.claim_taken(*taken[0]) if taken else None
+
+    def _hold(self, obj: Object, held: Iterable[str]) -> None:
+        kind = "" if obj["kind"] == INGRESSES.kind else f"{obj['kind']} "
+        self._held.add(held, (namespace_of(obj), f"{kind}{namespace_of(obj)}/{name_of(obj)}"))
 
 
-def is_syncers(tenant: Tenant, obj: Object) -> bool:
-    """Whether VirtualCluster's own syncer made this copy for the tenant."""
-    origin = rules.origin_of(obj)
-    is_tenants = origin is not None and origin.tenant == tenant.name
-    return is_tenants and not labels_of(obj).keys() & {names.INSTALLATION, names.OWNER}
+def _where_allowed(
+    kube: Kube, resource: Resource, labels: str, *, required: bool
+) -> Iterator[Object]:
+    """A denial is an error only where a setting has asked for the permission."""
+    with suppress(NotServed), suppress(*(() if required else (Denied,))):
+        yield from kube.list(resource, labels=labels)
 
 
-class Lookout:
-    """Caches the list of other owners' Ingresses for one message, which is one tenant's."""
-
-    def __init__(self, kube: Kube) -> None:
-        self._kube = kube
-        self._lock = threading.Lock()
-        self._latest: tuple[float, Others] | None = None
-
-    def others(self, tenant: Tenant, since: float = 0.0) -> Others:
-        """From a list that began after `since`, on the monotonic clock."""
-        with self._lock:
-            if self._latest is None or self._latest[0] <= since:
-                self._latest = (time.monotonic(), Others.read(self._kube, tenant))
-            return self._latest[1]
+def _is_tenants_solver(kube: Kube, tenant: Tenant, obj: Object) -> bool:
+    """Another tenant's copy may have the solver's label too, and a namespace that begins alike."""
+    if not acme.is_solver(obj) or names.OWNER in labels_of(obj):
+        return False
+    if not namespace_of(obj).startswith(tenant.namespace_prefix):
+        return False
+    namespace = kube.find(NAMESPACES, None, namespace_of(obj))
+    return namespace is not None and annotations_of(namespace).get(names.CLUSTER) == tenant.name
 
 
-def is_contested(tenant: Tenant, hosts: set[str], tenants: Iterable[Tenant]) -> bool:
+def is_contested(tenant: Tenant, claimed: set[str], tenants: Iterable[Tenant]) -> bool:
     rivals = (other for other in tenants if other.name != tenant.name)
-    return any(hostnames.could_collide(rival, host) for rival in rivals for host in hosts)
+    return any(claims.could_collide(rival, claim) for rival in rivals for claim in claimed)
 
 
-def reserve(kube: Kube, wanted: Object, copy: Object | None, hosts: set[str]) -> Object:
-    reservation = {names.RESERVED_HOSTS: " ".join(sorted(hosts))}
+def reserve(
+    kube: Kube, site: Site, wanted: Object, copy: Object | None, claimed: set[str]
+) -> Object:
+    reservation = {names.RESERVED_HOSTS: " ".join(sorted(claimed))}
     if copy is not None:
-        if set(rules.reserved_by(copy)) == hosts:
+        if set(rules.reserved_by(copy)) == claimed:
             return copy
-        return kube.patch(INGRESSES, copy, {"metadata": {"annotations": reservation}})
-    kube.create(INGRESSES, wanted, dry_run=True)  # no placeholder for what the host would reject
-    placeholder = rules.placeholder_for(wanted)
+        return kube.patch(site.resource, copy, {"metadata": {"annotations": reservation}})
+    kube.create(site.resource, wanted, dry_run=True)  # no placeholder for what the host rejects
+    placeholder = site.placeholder_for(wanted)
     annotations_of(placeholder).update(reservation)
-    return kube.create(INGRESSES, placeholder)
+    return kube.create(site.resource, placeholder)
 
 
 def clear_rivals(kube: Kube, others: Others, ours: Object, *, patient: bool) -> None:
@@ -105,7 +141,7 @@ def clear_rivals(kube: Kube, others: Others, ours: Object, *, patient: bool) -> 
     colliding = others.reserved.colliding(rules.reserved_by(ours))
     rivals = {_seniority(rival): rival for _, rival in colliding}
     if patient and rivals and min(rivals) < _seniority(ours):
-        raise KubetendError(f"Another tenant is just taking the host {colliding[0][0]}.")
+        raise KubetendError(f"Another tenant is just taking {claims.shown(colliding[0][0])}.")
     for rival in rivals.values():
         erase(kube, rival)
 
@@ -114,15 +150,20 @@ def withdraw(kube: Kube, copy: Object) -> None:
     """Remove the reservation of a copy that has been refused."""
     if rules.is_placeholder(copy):
         with suppress(NotFound):
-            kube.delete(INGRESSES, copy, unchanged=True)
+            kube.delete(_resource_of(copy), copy, unchanged=True)
     elif rules.reserved_by(copy):
         erase(kube, copy)
 
 
 def erase(kube: Kube, obj: Object) -> None:
+    changes = {"metadata": {"annotations": {names.RESERVED_HOSTS: None}}}
     with suppress(NotFound):
-        kube.patch(INGRESSES, obj, {"metadata": {"annotations": {names.RESERVED_HOSTS: None}}})
+        kube.patch(_resource_of(obj), obj, changes)
 
 
-def _seniority(obj: Object) -> tuple[str, str, str]:
-    return obj["metadata"]["creationTimestamp"], namespace_of(obj), name_of(obj)
+def _resource_of(obj: Object) -> Resource:
+    return MIRRORS[obj["kind"].lower()].resource
+
+
+def _seniority(obj: Object) -> tuple[str, ...]:
+    return obj["metadata"]["creationTimestamp"], namespace_of(obj), name_of(obj), obj["kind"]

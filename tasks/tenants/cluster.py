@@ -1,21 +1,19 @@
 """One tenant's API server. Whatever goes wrong there is an error for that tenant alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events
-from tasks.runtime.objects import INGRESSES, NAMESPACES, Object, uid_of
+from tasks.runtime.objects import NAMESPACES, Object, Resource, name_of, namespace_of, uid_of
 from tasks.runtime.retry import retry_after
+from tasks.tenants.rules import Refusal
 
-_PERMISSIONS = (
-    "Its credentials need get on namespaces; get, list, watch and patch on ingresses; "
-    "update on ingresses/status; and create on events."
-)
+_PERMISSIONS = "`kubetend rbac --tenant` prints the roles that its credentials need."
 
 
 class TenantError(errors.KubetendError):
-    """A tenant cannot be used, so nothing is known about its Ingresses."""
+    """A tenant cannot be used, so nothing is known about its objects."""
 
 
 class TenantDown(TenantError):
@@ -38,32 +36,51 @@ class TenantCluster:
         with self._blamed():
             return self._checked(self.kube.get(NAMESPACES, None, name), "Namespace")
 
-    def ingress(self, namespace: str, name: str) -> Object | None:
-        """None only when the server names this very Ingress as missing."""
+    def serves(self, resource: Resource) -> bool:
+        """A built-in kind is taken for granted, so that a wrong URL stays an error."""
+        with self._blamed():
+            return bool(resource.version) or self.kube.serves(resource)
+
+    def find(self, resource: Resource, namespace: str, name: str) -> Object | None:
+        """None only when the server names this very object as missing."""
         with self._blamed():
             try:
-                return self._checked(self.kube.get(INGRESSES, namespace, name), "Ingress")
+                found = self._checked(self.kube.get(resource, namespace, name), resource.kind)
             except errors.NotFound as error:
                 if f'"{name}"' in error.detail:
                     return None
                 raise
+            # Its own name decides where its copy goes, and the server may be the tenant's.
+            if (namespace_of(found), name_of(found)) != (namespace, name):
+                raise errors.ServerError(f"Its reply is not {namespace}/{name}. Check its server.")
+            return found
 
-    def pages(self) -> Iterator[list[Object]]:
+    def pages(self, resource: Resource, fields: str = "") -> Iterator[list[Object]]:
         with self._blamed():
-            for page in self.kube.pages(INGRESSES):
-                yield self._checked(page, "IngressList")["items"]
+            for page in self.kube.pages(resource, fields=fields):
+                yield self._checked(page, f"{resource.kind}List")["items"]
 
-    def add_metadata(self, ingress: Object, metadata: Object) -> Object:
+    def labelled(self, resource: Resource, namespace: str, labels: str) -> list[Object]:
         with self._blamed():
-            return self.kube.patch(INGRESSES, ingress, {"metadata": metadata})
+            return list(self.kube.list(resource, namespace, labels=labels))
 
-    def set_status(self, ingress: Object, status: Object) -> None:
-        with self._blamed():
-            self.kube.update(INGRESSES, {**ingress, "status": status}, subresource="status")
+    def any_visible(self, resource: Resource) -> Object | None:
+        """The metadata of one object, if the kind is served and may be listed."""
+        with self._blamed(), suppress(errors.NotServed, errors.Forbidden):
+            return next(iter(next(self.kube.pages(resource, metadata_only=True))["items"]), None)
+        return None
 
-    def warn(self, ingress: Object, reason: str, message: str) -> None:
+    def add_metadata(self, resource: Resource, obj: Object, metadata: Object) -> Object:
         with self._blamed():
-            events.emit(self.kube, ingress, reason, message, warning=True)
+            return self.kube.patch(resource, obj, {"metadata": metadata})
+
+    def set_status(self, resource: Resource, obj: Object, status: Object) -> Object:
+        with self._blamed():
+            return self.kube.update(resource, {**obj, "status": status}, subresource="status")
+
+    def warn(self, obj: Object, refusal: Refusal) -> None:
+        with self._blamed():
+            events.emit(self.kube, obj, refusal.reason, refusal.message, warning=True)
 
     def _checked(self, reply: Object, kind: str) -> Object:
         if reply.get("kind") != kind or not isinstance(reply.get("metadata"), dict):

@@ -4,24 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tasks.runtime import dns
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import NotFound
-from tasks.runtime.objects import (
-    INGRESSES,
-    NAMESPACES,
-    SECRETS,
-    SERVICES,
-    Object,
-    is_terminating,
-    name_of,
-    namespace_of,
-)
+from tasks.runtime.errors import Denied, NotFound, NotServed
+from tasks.runtime.objects import NAMESPACES, Object, is_terminating
 from tasks.tenants import names, rules
-from tasks.tenants.names import IngressKey
+from tasks.tenants.mirrors.contract import Mirror, Need
+from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, INGRESS, MIRRORS, SERVICE, SITES
+from tasks.tenants.names import Key
 from tasks.tenants.settings import TenantsSettings
-
-_BACKENDS = {"Service": SERVICES, "Secret": SECRETS}
+from tasks.tenants.tenant import Tenant
 
 
 class Host:
@@ -29,54 +20,86 @@ class Host:
         self.kube = runtime.kube
         self.serves = runtime.settings.serves
         self.installation = runtime.settings.section(TenantsSettings).installation
+        self.unreadable: set[str] = set()  # the resources that a search was not allowed to list
+        self._scopes = runtime.settings.scopes
 
-    def occupant(self, key: IngressKey) -> Object | None:
-        """Whatever Ingress lies where this one's copy belongs."""
-        return self.kube.find(INGRESSES, names.host_namespace(key.tenant, key.namespace), key.name)
+    def occupant(self, key: Key) -> Object | None:
+        """Whatever lies where this object's copy belongs."""
+        return self.kube.find(MIRRORS[key.kind].resource, key.host_namespace, key.name)
 
-    def is_ours(self, key: IngressKey, occupant: Object) -> bool:
+    def is_ours(self, key: Key, occupant: Object) -> bool:
         return rules.own_origin(self.installation, occupant) == key
 
-    def namespace(self, key: IngressKey) -> Object | None:
-        return self.kube.find(NAMESPACES, None, names.host_namespace(key.tenant, key.namespace))
+    def namespace(self, key: Key) -> Object | None:
+        return self.kube.find(NAMESPACES, None, key.host_namespace)
 
-    def owns_namespace(self, key: IngressKey) -> bool:
+    def owns_namespace(self, key: Key) -> bool:
         namespace = self.namespace(key)
         return namespace is not None and rules.owns_namespace(self.installation, key, namespace)
 
-    def labelled(self, tenant: str) -> Iterator[Object]:
-        """The Ingresses that bear a tenant's label. `rules.own_origin` says which are copies."""
-        owner = names.owner_label(self.installation, tenant)
-        for obj in self.kube.list(INGRESSES, labels=f"{names.OWNER}={owner}"):
-            if self.serves(namespace_of(obj)):
-                yield obj
+    def labelled(self, mirror: Mirror, tenant: str, *, whole: bool = True) -> Iterator[Object]:
+        """The objects that bear a tenant's label. `rules.own_origin` says which are copies."""
+        return self._list(mirror, self._owned_by(tenant), whole=whole)
 
-    def copies_by_tenant(self) -> dict[str, list[IngressKey]]:
+    def search(self, mirror: Mirror, tenant: str | None = None) -> Iterator[Object]:
+        """The metadata of a kind's copies, which may date from when other settings held."""
+        labels = self._owned_by(tenant) if tenant else f"{names.INSTALLATION}={self.installation}"
+        try:
+            for obj in self._list(mirror, labels, whole=False):
+                if rules.own_origin(self.installation, obj):
+                    yield obj
+        except (Denied, NotServed) as error:
+            if mirror is INGRESS:
+                raise
+            if isinstance(error, Denied):
+                self.unreadable.add(mirror.resource.plural)
+
+    def search_all(self, tenant: str | None = None) -> Iterator[Object]:
+        return (obj for mirror in MIRRORS.values() for obj in self.search(mirror, tenant))
+
+    def copies_by_tenant(self) -> dict[str, list[Key]]:
+        """Sites come before their backends."""
         found = defaultdict(list)
-        for obj in self.kube.list(INGRESSES, labels=f"{names.INSTALLATION}={self.installation}"):
-            origin = rules.own_origin(self.installation, obj)
-            if origin and self.serves(namespace_of(obj)):
+        for obj in self.search_all():
+            if origin := rules.origin_of(obj):
                 found[origin.tenant].append(origin)
         return dict(found)
 
-    def delete(self, key: IngressKey, copy: Object) -> bool:
+    def needs(self, tenant: Tenant, namespace: str) -> set[Need]:
+        """What the copied sites of one of the tenant's namespaces refer to."""
+        place, labels = tenant.host_namespace(namespace), self._owned_by(tenant.name)
+        return {
+            need
+            for site in SITES
+            if site.is_on(tenant.policy)
+            for copy in self.kube.list(site.resource, place, labels=labels)
+            if rules.own_origin(self.installation, copy)
+            for need in site.needs(copy)
+        }
+
+    def has_service(self, key: Key, name: str) -> bool:
+        """Whether the Service of that name, beside this key's copy, is a copy too."""
+        service = Key(key.tenant, key.namespace, name, SERVICE.kind)
+        occupant = self.occupant(service)
+        return occupant is not None and self.is_ours(service, occupant)
+
+    def slices_of(self, service: Key) -> Iterator[Object]:
+        labels = f"{self._owned_by(service.tenant)},{names.SERVICE_NAME}={service.name}"
+        return self.kube.list(ENDPOINT_SLICE.resource, service.host_namespace, labels=labels)
+
+    def delete(self, key: Key, copy: Object) -> bool:
         """Delete this very copy. False if it is already going, or not in the tenant's namespace."""
         if is_terminating(copy) or not (self.is_ours(key, copy) and self.owns_namespace(key)):
             return False
         with suppress(NotFound):
-            self.kube.delete(INGRESSES, copy)
+            self.kube.delete(MIRRORS[key.kind].resource, copy)
         return True
 
-    def backend_names(self, kind: str, namespace: str, only: str = "") -> set[str]:
-        """The names of a namespace's Services or Secrets. No Secret's data is sent."""
-        fields = only and f"metadata.name={only}"
-        pages = self.kube.pages(_BACKENDS[kind], namespace, fields=fields, metadata_only=True)
-        return {name_of(item) for page in pages for item in page["items"]}
+    def _owned_by(self, tenant: str) -> str:
+        return f"{names.OWNER}={names.owner_label(self.installation, tenant)}"
 
-    def has_backend(self, kind: str, namespace: str, name: str) -> bool:
-        return dns.is_name(name) and bool(self.backend_names(kind, namespace, name))
-
-
-def lacking(namespace: str, backends: list[tuple[str, str]]) -> str:
-    listed = ", ".join(f"{kind} {name}" for kind, name in sorted(backends))
-    return f"The host namespace {namespace} lacks {listed}. Have that created or synced there."
+    def _list(self, mirror: Mirror, labels: str, *, whole: bool) -> Iterator[Object]:
+        for scope in self._scopes:
+            pages = self.kube.pages(mirror.resource, scope, labels=labels, metadata_only=not whole)
+            for page in pages:
+                yield from page["items"]

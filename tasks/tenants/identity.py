@@ -42,7 +42,7 @@ class Pin:
                 f"Tenant {self._tenant} is not the cluster that it was: its kube-system namespace "
                 f"has UID {seen}, not {pinned}. Nothing is synced or deleted. Correct its "
                 f"kubeconfig or, if it was rebuilt, run `kubetend tenants repin {self._tenant} "
-                f"{seen}`; patrols then delete the copies of Ingresses that it no longer has."
+                f"{seen}`; patrols then delete the copies of objects that it no longer has."
             )
         return seen
 
@@ -70,7 +70,8 @@ class Pin:
 
     def _on_copies(self, seen: str) -> str | None:
         """Another cluster's UID, if any copy came from one."""
-        uids = (annotations_of(c).get(names.CLUSTER_UID) for c in self._host.labelled(self._tenant))
+        copies = self._host.search_all(self._tenant)
+        uids = (annotations_of(c).get(names.CLUSTER_UID) for c in copies)
         return next((uid for uid in uids if uid and uid != seen), None)
 
     def _record(self, uid: str) -> Object:

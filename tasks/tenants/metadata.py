@@ -1,16 +1,29 @@
 """Which labels and annotations cross between tenant and host, and in which direction."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from tasks.tenants.names import COPIED_KEYS, OURS, TENANCY, TRANSPARENCY
+from tasks.tenants import access
+from tasks.tenants.names import COPIED_KEYS, LEGACY_CLASS, OURS, TENANCY, TRANSPARENCY
 from tasks.tenants.settings import Policy
 
 Keys = Mapping[str, str]
 
 _REMEMBERED_KEYS = 4096
 # Tools store their own state in these annotations, so nobody expects them on the host.
-_BOOKKEEPING = ("kubectl.kubernetes.io/", "meta.helm.sh/", "argocd.argoproj.io/")
+_BOOKKEEPING = ("kubectl.kubernetes.io/", "meta.helm.sh/", "cloud.google.com/neg")
+# With one of these, a GitOps tool on the host would take the copy for its own, and prune it.
+_TRACKING = (
+    "app.kubernetes.io/instance",
+    "applyset.kubernetes.io/",
+    "argocd.argoproj.io/",
+    "configmanagement.gke.io/",
+    "configsync.gke.io/",
+    "helm.toolkit.fluxcd.io/",
+    "kapp.k14s.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "objectset.rio.cattle.io/",
+)
 
 
 class KeyRules:
@@ -21,9 +34,14 @@ class KeyRules:
         self._never_down = (TENANCY, OURS, *policy.opaque_prefixes, *self._transparent)
         self._opaque_domains = tuple(policy.opaque_domains)
         self._patterns = (*policy.annotations, *policy.extra_annotations)
+        self._labels = policy.labels
         # A patrol asks about the same few keys for every Ingress.
         self.is_ordinary = lru_cache(_REMEMBERED_KEYS)(self._is_ordinary)
         self.is_allowed = lru_cache(_REMEMBERED_KEYS)(self._is_allowed)
+        self.is_copied_label = lru_cache(_REMEMBERED_KEYS)(self._is_copied_label)
+        self.restricts = lru_cache(_REMEMBERED_KEYS)(
+            partial(access.restricts, more=policy.access_annotations)
+        )
 
     def ordinary_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
         """The host's keys once the tenant's ordinary ones have replaced its own."""
@@ -31,6 +49,12 @@ class KeyRules:
         merged = {key: value for key, value in host.items() if not ordinary(key)}
         merged.update((key, value) for key, value in tenant.items() if ordinary(key))
         return merged
+
+    def labels_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
+        """Like `ordinary_down`, through the allow-list."""
+        ordinary, copied = self.is_ordinary, self.is_copied_label
+        merged = {key: value for key, value in host.items() if not ordinary(key)}
+        return merged | {key: value for key, value in tenant.items() if copied(key)}
 
     def annotations_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
         """Like `ordinary_down`, through the allow-list.
@@ -48,8 +72,9 @@ class KeyRules:
 
     def dropped(self, annotations: Keys) -> list[str]:
         """The annotations that a tenant may think have an effect, but which are not copied."""
-        expected = (*self._never_down, *_BOOKKEEPING)
-        return sorted(k for k in annotations if not (self.is_allowed(k) or k.startswith(expected)))
+        left = [key for key in annotations if not self.is_allowed(key) and key != LEGACY_CLASS]
+        expected = (*self._never_down, *_BOOKKEEPING, *_TRACKING) if left else ()
+        return sorted(key for key in left if not key.startswith(expected))
 
     def up(self, host: Keys, tenant: Keys) -> dict[str, str]:
         """The transparent keys to write to the tenant. None is ever removed."""
@@ -64,8 +89,15 @@ class KeyRules:
         return not (key.startswith(self._never_down) or domain.endswith(self._opaque_domains))
 
     def _is_allowed(self, key: str) -> bool:
-        return not key.startswith(self._never_down) and any(
-            (key.startswith(pattern[:-1]) if pattern.endswith("*") else key == pattern)
-            and ("/" in pattern or self._is_ordinary(key))
+        return not key.startswith((*self._never_down, *_TRACKING)) and any(
+            _matches(pattern, key) and ("/" in pattern or self._is_ordinary(key))
             for pattern in self._patterns
         )
+
+    def _is_copied_label(self, key: str) -> bool:
+        listed = any(_matches(pattern, key) for pattern in self._labels)
+        return listed and self._is_ordinary(key) and not key.startswith(_TRACKING)
+
+
+def _matches(pattern: str, key: str) -> bool:
+    return key.startswith(pattern[:-1]) if pattern.endswith("*") else key == pattern

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.metrics import Counter, Gauge, Histogram, Sample
+from tasks.tenants.differences import KINDS
 from tasks.tenants.state import State
-from tasks.tenants.survey import KINDS
 
 RESOURCE = "Ingress"
 REQUEUED = "RequeuedTenantIngresses"
@@ -51,7 +51,7 @@ def _up(runtime: Runtime) -> Iterator[Sample]:
 def _findings(runtime: Runtime) -> Iterator[Sample]:
     for name, result in State(runtime).current_results().items():
         if result.counts:
-            yield from (([name, kind], result.counts[kind]) for kind in KINDS)
+            yield from (([name, kind], result.counts.get(kind, 0)) for kind in KINDS)
 
 
 def _last_success(runtime: Runtime) -> Iterator[Sample]:

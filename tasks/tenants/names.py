@@ -8,6 +8,15 @@ from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import Object, Resource, dig, name_of, namespace_of, uid_of
 
 VIRTUAL_CLUSTERS = Resource("tenancy.x-k8s.io", "v1alpha1", "virtualclusters", "VirtualCluster")
+_GATEWAY_API = "gateway.networking.k8s.io"
+GATEWAYS = Resource(_GATEWAY_API, None, "gateways", "Gateway")
+HTTP_ROUTES = Resource(_GATEWAY_API, None, "httproutes", "HTTPRoute")
+GRPC_ROUTES = Resource(_GATEWAY_API, None, "grpcroutes", "GRPCRoute")
+TLS_ROUTES = Resource(_GATEWAY_API, None, "tlsroutes", "TLSRoute")
+ROUTES = (HTTP_ROUTES, GRPC_ROUTES, TLS_ROUTES)
+
+LEGACY_CLASS = "kubernetes.io/ingress.class"
+SERVICE_NAME = "kubernetes.io/service-name"  # a label on an EndpointSlice
 
 TENANCY = "tenancy.x-k8s.io"
 TRANSPARENCY = f"transparency.{TENANCY}"
@@ -27,6 +36,11 @@ OWNER = f"{OURS}tenant"  # a label
 CLUSTER_UID = f"{OURS}cluster-uid"
 COPIED_KEYS = f"{OURS}copied-annotations"
 RESERVED_HOSTS = f"{OURS}reserved-hosts"
+NAMED_CLASS = f"{OURS}named-class"  # the copy's class is not the host's default
+COPIED_CHALLENGES = f"{OURS}copied-challenges"  # the ACME paths that are the tenant's own
+REFUSED = f"{OURS}refused"  # on the tenant's object
+
+_NAMED_KINDS = ("httproute", "service", "endpointslice", "secret")
 
 
 def cluster_key(virtual_cluster: Object) -> str:
@@ -52,22 +66,37 @@ def checked_tenant(name: str) -> str:
     return name
 
 
-class IngressKey(NamedTuple):
-    """Names an Ingress as its tenant knows it."""
+class Key(NamedTuple):
+    """Names an object as its tenant knows it."""
 
     tenant: str
     namespace: str
     name: str
+    kind: str = "ingress"
 
     @classmethod
-    def parse(cls, key: str) -> "IngressKey":
+    def parse(cls, key: str) -> "Key":
         parts = key.split("/")
-        if len(parts) != len(cls._fields) or not all(map(is_name, parts)):
-            raise BadInput(f"{key!r} names no Ingress. Write TENANT/NAMESPACE/NAME.")
-        return cls(*parts)
+        kind = parts.pop(2) if len(parts) == 4 and parts[2] in _NAMED_KINDS else "ingress"
+        if len(parts) != 3 or not all(map(is_name, parts)):
+            raise BadInput(
+                f"{key!r} names no object. Write TENANT/NAMESPACE/NAME for an Ingress, or "
+                f"TENANT/NAMESPACE/KIND/NAME for one of: {', '.join(_NAMED_KINDS)}."
+            )
+        return cls(parts[0], parts[1], parts[2], kind)
+
+    @property
+    def host_namespace(self) -> str:
+        return host_namespace(self.tenant, self.namespace)
+
+    @property
+    def local(self) -> str:
+        """The key without its tenant."""
+        kind = "" if self.kind == "ingress" else f"{self.kind}/"
+        return f"{self.namespace}/{kind}{self.name}"
 
     def __str__(self) -> str:
-        return "/".join(self)
+        return f"{self.tenant}/{self.local}"
 
 
 def _fitted(text: str, digits: int) -> str:

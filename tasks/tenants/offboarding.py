@@ -8,14 +8,12 @@ from tasks.runtime.errors import Conflict, Refused
 from tasks.runtime.text import did_you_mean
 from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
-from tasks.tenants.names import IngressKey
+from tasks.tenants.names import Key
 from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL
 
 
-def offboard(
-    runtime: Runtime, name: str, keys: Sequence[IngressKey]
-) -> tuple[list[IngressKey], list[IngressKey]]:
+def offboard(runtime: Runtime, name: str, keys: Sequence[Key]) -> tuple[list[Key], list[Key]]:
     """Returns the copies that it deleted and those that are left. With none left, the pin goes."""
     host, removed = Host(runtime), []
     for key in keys:

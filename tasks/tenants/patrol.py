@@ -15,15 +15,26 @@ from tasks.runtime.system import Job
 from tasks.runtime.text import plural, redact
 from tasks.tenants import findings, metrics
 from tasks.tenants.cluster import TenantBusy, TenantDown
+from tasks.tenants.differences import (
+    ADVISORY_KINDS,
+    DOWNWARD_KINDS,
+    REFUSAL_KINDS,
+    STALE_KINDS,
+    UPWARD_KINDS,
+    Difference,
+    key_in,
+)
 from tasks.tenants.directory import directory_of
 from tasks.tenants.identity import IdentityChanged
-from tasks.tenants.reconciler import delete_if_gone
+from tasks.tenants.mirrors.kinds import MIRRORS
+from tasks.tenants.removal import Removal
 from tasks.tenants.result import PatrolResult
 from tasks.tenants.state import State
-from tasks.tenants.survey import DOWNWARD_KINDS, STALE_KINDS, UPWARD_KINDS, Difference, Survey
+from tasks.tenants.survey import Survey
 from tasks.tenants.tenant import Tenant
 
 MOST_LISTED = 200
+_OWN_KINDS = (*ADVISORY_KINDS, "shared-host")  # no pass over one object reports these
 
 
 class Patrol:
@@ -45,9 +56,10 @@ class Patrol:
         try:
             survey = Survey(self._runtime, self._tenant, dry_run=False)
             with self._turn_to_probe():
-                survey.pin.verify(survey.cluster)
-            survey.run()
+                survey.verify()
+            survey.run([kind for kind, copies in before.copied.items() if copies])
             result = self._repair(survey, set(before.sighted))
+            self._tell_of_backends(survey, before, result)
         except LeaseLost:
             raise
         except KubetendError as error:
@@ -68,7 +80,8 @@ class Patrol:
 
     def _recheck_refused(self, survey: Survey) -> set[str]:
         """Queue the refused keys whose cause has gone, which clears them. Returns the others."""
-        differing = {str(each.key) for each in self._remaining(survey) if each.kind != "backend"}
+        remaining = self._remaining(survey)
+        differing = {str(each.key) for each in remaining if each.kind not in _OWN_KINDS}
         standing = set()
         for job in (self._downward, self._upward):
             reported = self._runtime.findings.keys(job.name)
@@ -78,11 +91,12 @@ class Patrol:
         return standing
 
     def _findings(self, survey: Survey, reported: set[str]) -> list[Finding]:
-        """A refusal is reported by the Ingress's own pass. Drift crowds out no warning."""
+        """A refusal is reported by the object's own pass. Drift crowds out no warning."""
         found = worst_first(
-            findings.about_ingress(each.kind, each.key, each.message)
+            findings.about_object(each.kind, each.key, each.message)
             for each in self._remaining(survey)
-            if each.kind == "backend" or (each.kind != "refused" and str(each.key) not in reported)
+            if each.kind in _OWN_KINDS
+            or (each.kind not in REFUSAL_KINDS and str(each.key) not in reported)
         )
         return found[:MOST_LISTED]
 
@@ -125,6 +139,7 @@ class Patrol:
             error=message,
             lastSuccess=before.last_success,
             counts=before.counts,
+            copied=before.copied,
             deleted=len(self._deleted),
         )
         self._state.results.put(name, failure)
@@ -145,15 +160,16 @@ class Patrol:
             stale[uid].message += " The next patrol deletes the copy."
         due = [difference for uid, difference in stale.items() if uid in sighted_before]
         held_back = self._delete(survey, due)
-        # Missing backends come last, so that they crowd out no drift.
+        # Advice comes last, so that it crowds out no drift.
         differences = sorted(
-            survey.differences, key=lambda difference: difference.kind == "backend"
+            survey.differences, key=lambda difference: difference.kind in ADVISORY_KINDS
         )
         return PatrolResult(
             health="capped" if held_back else "healthy",
             error=self._cap_message(held_back) if held_back else None,
             lastSuccess=time.time(),
             counts=survey.counts(),
+            copied=survey.copied,
             queued=queued,
             deleted=len(self._deleted),
             findings=[each.as_json() for each in differences[:MOST_LISTED]],
@@ -168,13 +184,28 @@ class Patrol:
         refusals = {str(each.key): each for each in differences if each.kind == "refused"}
         told = ledger.answers(self._downward, list(refusals), since=0)
         for key, difference in refusals.items():
-            if difference.copy or key not in told or told[key].reason != difference.reason:
+            reason = difference.cause and difference.cause.reason
+            if difference.needs_pass or key not in told or told[key].reason != reason:
                 down.add(key)
         ledger.add(self._downward, sorted(down))
         ledger.add(self._upward, sorted(up))
         with Tally(self._runtime.store) as tally:
             tally.count(metrics.REMEDIES, metrics.REQUEUED, by=len(down))
         return len(down) + len(up)
+
+    def _tell_of_backends(self, survey: Survey, before: PatrolResult, now: PatrolResult) -> None:
+        """An Event for each listed problem that is new, so that a patrol at rest writes nothing."""
+        told, listed = (
+            {(key_in(self._tenant.name, each), each["message"]) for each in result.findings}
+            for result in (before, now)
+        )
+        news = listed - told
+        for each in survey.differences:
+            if each.kind == "backend" and each.cause and (each.key, each.message) in news:
+                resource = survey.cluster.kube.resolve(MIRRORS[each.key.kind].resource)
+                metadata = {"namespace": each.key.namespace, "name": each.key.name, "uid": each.uid}
+                about = {"apiVersion": resource.api_version, "kind": resource.kind}
+                survey.cluster.warn({**about, "metadata": metadata}, each.cause)
 
     def _delete(self, survey: Survey, due: list[Difference]) -> int:
         """Returns how many copies the cap held back."""
@@ -183,6 +214,7 @@ class Patrol:
         cap = self._state.allowance(self._tenant.name)
         self._state.end_allowance(self._tenant.name)
         cap = self._settings.max_deletions if cap is None else cap
+        removal = Removal(self._runtime, self._tenant, survey.cluster, self._downward)
         for position, difference in enumerate(due):
             if self._runtime.pause.holds(self._downward.system):
                 break
@@ -190,9 +222,7 @@ class Patrol:
                 return len(due) - position
             survey.check_deadline()
             with suppress(Conflict):  # a namesake has replaced the copy
-                if difference.copy and delete_if_gone(
-                    survey.host, survey.cluster, survey.pin, difference.key, difference.copy
-                ):
+                if difference.copy and removal.delete_if_stale(difference.key, difference.copy):
                     self._deleted.append(difference)
                     difference.message += " The copy was deleted."
                     if difference.kind == "uid-mismatch":

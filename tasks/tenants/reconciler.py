@@ -1,134 +1,163 @@
-"""The two passes over one Ingress: downward to its copy, and upward from it."""
+"""The downward pass over one object of any kind: it creates, updates or deletes the copy."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from tasks.runtime import errors
 from tasks.runtime.context import Runtime
 from tasks.runtime.objects import (
-    INGRESSES,
     NAMESPACES,
     Object,
     annotations_of,
     is_terminating,
+    labels_of,
     name_of,
-    namespace_of,
+    stamp_of,
 )
-from tasks.runtime.outcome import Outcome, done, refused, wait
-from tasks.runtime.retry import read_modify_write
+from tasks.runtime.outcome import Outcome, done, wait
+from tasks.runtime.retry import Backoff, read_modify_write
+from tasks.runtime.system import Job, Request
 from tasks.tenants import arbitration, findings, names, rules
-from tasks.tenants.arbitration import Lookout
 from tasks.tenants.cluster import TenantCluster
 from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host, lacking
+from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
-from tasks.tenants.names import IngressKey
+from tasks.tenants.lookout import Lookout
+from tasks.tenants.mirrors.contract import Site
+from tasks.tenants.mirrors.kinds import MIRRORS, SECRET, SERVICE
+from tasks.tenants.names import Key
+from tasks.tenants.removal import Removal
 from tasks.tenants.rules import Refusal
 from tasks.tenants.state import State
 from tasks.tenants.tenant import Tenant
 
 # After this many failed passes, an older rival's reservation is taken to be abandoned.
 _PATIENCE = 3
+# After this many repairs of one copy's keys, somebody is undoing them, and each waits longer.
+_FREE_REPAIRS = 3
+_FIGHT = Backoff(first=10.0, cap=300.0, jitter=0.0)
 
 
-def delete_if_gone(
-    host: Host, cluster: TenantCluster, pin: Pin, key: IngressKey, copy: Object
-) -> bool:
-    """Delete a copy if its original is gone from the pinned cluster, by live reads alone.
-
-    UIDs are never reused and a copy never changes its original, so a stalled worker's answer stays
-    right. The cluster's identity is checked before and after the read.
-    """
-    pin.verify(cluster)
-    if rules.is_copy_of(cluster.ingress(key.namespace, key.name), copy):
-        return False
-    pin.verify(cluster)
-    return host.delete(key, copy)
-
-
-class Sync:
-    """Each direction reads its target first, so that a stale source cannot overwrite it."""
+class SyncDown:
+    """It reads the copy first, so that a stale original cannot overwrite it."""
 
     def __init__(
-        self, runtime: Runtime, tenant: Tenant, key: IngressKey, lookout: Lookout, failures: int
+        self, runtime: Runtime, tenant: Tenant, cluster: TenantCluster, job: Job, request: Request
     ) -> None:
         self._tenant = tenant
-        self._key = key
-        self._lookout = lookout
-        self._failures = failures
+        self._cluster = cluster
+        self._key = Key.parse(request.key)
+        self._mirror = MIRRORS[self._key.kind]
+        self._failures = request.failures
+        self._lookout: Lookout = request.preloaded or Lookout(runtime)
         self._directory = directory_of(runtime)
-        self._cluster = self._directory.connect(tenant, fresh=failures > 0)
         self._host = Host(runtime)
         self._pin = Pin(runtime, tenant.name)
         self._state = State(runtime)
+        self._removal = Removal(runtime, tenant, cluster, job)
 
-    def downward(self) -> Outcome:
-        return read_modify_write(self._downward, on=errors.Conflict)
+    def run(self) -> Outcome:
+        return read_modify_write(self._pass, on=errors.Conflict)
 
-    def upward(self) -> Outcome:
-        return read_modify_write(self._upward, on=errors.Conflict)
-
-    def _downward(self) -> Outcome:
-        key = self._key
-        copy = self._host.occupant(key)
-        ingress = self._cluster.ingress(key.namespace, key.name)
-        if copy and not self._host.is_ours(key, copy):
-            if ingress is None or arbitration.is_syncers(self._tenant, copy):
-                return done("the host's Ingress is not ours")
-            return self._refuse(ingress, rules.name_taken(copy))
+    def _pass(self) -> Outcome:
+        key, tenant, mirror = self._key, self._tenant, self._mirror
+        occupant = self._host.occupant(key)
+        copy = occupant if occupant and self._host.is_ours(key, occupant) else None
+        found = self._cluster.find(mirror.resource, key.namespace, key.name)
+        needed = partial(self._lookout.is_needed, tenant, key)
+        original = found if found and mirror.is_wanted(tenant, found, copy, needed) else None
+        if occupant and not copy:
+            if original is None or rules.is_syncers(tenant, occupant):
+                return done(f"the host's {mirror.resource.kind} is not ours")
+            self._pin.verify(self._cluster)
+            return self._refuse(original, rules.name_taken(occupant), None)
         if copy and is_terminating(copy):
             return wait(30, "the copy is being deleted on the host")
-        if copy and not rules.is_copy_of(ingress, copy):
-            # Unless a watch saw the deletion, leave it to the patrol, which has a cap.
-            if not self._state.was_deleted(key.tenant, annotations_of(copy).get(names.UID, "")):
-                return self._stale(ingress)
-            if not delete_if_gone(self._host, self._cluster, self._pin, key, copy):
-                return self._stale(ingress)
-            if ingress is None:
-                return done("deleted the copy")
-            copy = None
-        return self._bring_down(ingress, copy) if ingress else done()
+        outcome = done()
+        if copy and not rules.is_copy_of(original, copy):
+            if not (self._was_let_go(found, copy) and self._removal.delete_if_stale(key, copy)):
+                return findings.stale(key, found, copy)
+            copy, outcome = None, done("deleted the copy")
+        if original:
+            return self._bring_down(original, copy)
+        if found and isinstance(mirror, Site) and not mirror.is_told(tenant, found, None, None):
+            self._pin.verify(self._cluster)
+            self._tell(found, None, None)
+        return outcome
 
-    def _bring_down(self, ingress: Object, copy: Object | None) -> Outcome:
-        tenant = self._tenant
+    def _was_let_go(self, original: Object | None, copy: Object) -> bool:
+        """Unless the cause was seen as it happened, leave it to the patrol, which has a cap."""
+        if isinstance(self._mirror, Site) and rules.is_copy_of(original, copy):
+            return True  # the tenant has detached it from the host
+        uid = annotations_of(copy).get(names.UID, "")
+        return self._state.was_deleted(self._key.tenant, uid, self._key.local)
+
+    def _bring_down(self, original: Object, copy: Object | None) -> Outcome:
+        tenant, mirror = self._tenant, self._mirror
         cluster_uid = self._pin.verify(self._cluster)
-        if refusal := rules.policy_refusal(tenant, ingress):
-            return self._refuse(ingress, refusal, copy)
-        if dropped := tenant.keys.dropped(annotations_of(ingress)):
-            self._cluster.warn(
-                ingress,
-                "AnnotationsNotAllowed",
-                f"These annotations are not copied to the host, and have no effect there: "
-                f"{', '.join(dropped)}. Ask the host's operator to allow those that you need.",
-            )
-        wanted = rules.wanted_copy(tenant, ingress, copy, cluster_uid)
-        if copy and rules.is_in_step(wanted, copy):
+        if refusal := mirror.refusal(tenant, original):
+            return self._refuse(original, refusal, copy)
+        if omission := mirror.omission(tenant, original):
+            self._cluster.warn(original, omission)
+        wanted = mirror.wanted(tenant, original, copy, cluster_uid)
+        if copy and mirror.is_in_step(wanted, copy):
+            self._tell(original, None, copy)
             return done()
-        hosts = rules.new_hosts(ingress, copy)
-        if hosts and (refusal := self._lookout.others(tenant).refusal(hosts)):
-            return self._refuse(ingress, refusal, copy)
+        if not (copy or self._lookout.take_room(tenant, mirror)):
+            return self._refuse(original, rules.over_quota(tenant, mirror.resource.kind), copy)
+        claimed = mirror.new_claims(wanted, copy)
+        if claimed and (refusal := self._lookout.others(tenant).refusal(self._key, claimed)):
+            return self._refuse(original, refusal, copy)
         namespace = self._host.namespace(self._key) or self._create_namespace()
         if not rules.owns_namespace(tenant.installation, self._key, namespace):
-            return self._refuse(ingress, rules.namespace_taken(name_of(namespace)))
+            return self._refuse(original, rules.namespace_taken(name_of(namespace)), copy)
         if is_terminating(namespace):
             return wait(5, f"the host namespace {name_of(namespace)} is being deleted")
-        return self._write(ingress, copy, wanted, hosts)
+        if copy and (keys := self._harmless_drift(wanted, copy)):
+            return self._repair_keys(original, copy, wanted, keys)
+        return self._write(original, copy, wanted, claimed)
+
+    def _harmless_drift(self, wanted: Object, copy: Object) -> list[str]:
+        """The keys that differ, if nothing else does and none of them restricts access."""
+        keys = [
+            key
+            for part in (labels_of, annotations_of)
+            for key in sorted(part(wanted).keys() | part(copy).keys())
+            if part(wanted).get(key) != part(copy).get(key)
+        ]
+        urgent = any(self._tenant.keys.restricts(k) or k == names.LEGACY_CLASS for k in keys)
+        return keys if self._mirror.has_content(wanted, copy) and not urgent else []
+
+    def _repair_keys(
+        self, original: Object, copy: Object, wanted: Object, keys: list[str]
+    ) -> Outcome:
+        repairs, last = self._state.repairs(str(self._key), stamp_of(original))
+        fight = [findings.contested(self._key, keys)] if repairs >= _FREE_REPAIRS else []
+        if fight and (left := last + _FIGHT.delay(repairs - _FREE_REPAIRS + 1) - time.time()) > 0:
+            return wait(left, fight[0].message, reason="contested").with_findings(fight)
+        outcome = self._write(original, copy, wanted, set())
+        self._state.note_repairs(str(self._key), stamp_of(original), repairs + 1)
+        return outcome.with_findings([*(outcome.findings or ()), *fight])
 
     def _write(
-        self, ingress: Object, copy: Object | None, wanted: Object, hosts: set[str]
+        self, original: Object, before: Object | None, wanted: Object, claimed: set[str]
     ) -> Outcome:
-        kube, tenant = self._host.kube, self._tenant
-        verb = "updated" if copy and not rules.is_placeholder(copy) else "created"
+        kube, tenant, mirror, copy = self._host.kube, self._tenant, self._mirror, before
         try:
-            if hosts and self._is_contested(hosts):
-                copy = arbitration.reserve(kube, wanted, copy, hosts)
+            if isinstance(mirror, Site) and claimed and self._is_contested(claimed):
+                copy = arbitration.reserve(kube, mirror, wanted, copy, claimed)
                 others = self._lookout.others(tenant, since=time.monotonic())
-                if refusal := others.refusal(hosts):
-                    return self._refuse(ingress, refusal, copy)
+                if refusal := others.refusal(self._key, claimed):
+                    return self._refuse(original, refusal, copy)
                 arbitration.clear_rivals(kube, others, copy, patient=self._failures < _PATIENCE)
                 cluster_uid = annotations_of(wanted)[names.CLUSTER_UID]
-                wanted = rules.wanted_copy(tenant, ingress, copy, cluster_uid)
-            written = kube.update(INGRESSES, wanted) if copy else kube.create(INGRESSES, wanted)
+                wanted = mirror.wanted(tenant, original, copy, cluster_uid)
+            if copy and mirror.lacks_defaults(wanted, copy):
+                wanted = {**wanted, "spec": self._as_if_created(wanted)}
+            with self._discreet():
+                written = (kube.update if copy else kube.create)(mirror.resource, wanted)
         except (errors.AlreadyExists, errors.NotFound) as error:
             raise errors.Conflict(str(error)) from error
         except (errors.Invalid, errors.Vetoed) as error:  # an RBAC denial is not the tenant's news
@@ -137,18 +166,37 @@ class Sync:
             # A placeholder stays: deleting it would start this pass again, without end.
             if copy and rules.reserved_by(copy):
                 arbitration.erase(kube, copy)
-            rejection = Refusal("RejectedByHost", f"The host rejected the copy: {error.detail}")
-            return self._refuse(ingress, rejection)
-        self._report_backends(ingress, written)
-        return done(f"{verb} the copy")
+            rejection = rules.rejected_by_host(error.detail, confidential=mirror.confidential)
+            return self._refuse(original, rejection, rules.serving(before), withdraw=False)
+        self._removal.follow(self._key, before, written)
+        self._tell(original, None, written)
+        self._report_backends(original, written)
+        return done(f"{'updated' if rules.serving(before) else 'created'} the copy")
 
-    def _is_contested(self, hosts: set[str]) -> bool:
+    @contextmanager
+    def _discreet(self) -> Iterator[None]:
+        """A failing admission webhook may quote the Secret that it was sent."""
+        try:
+            yield
+        except errors.ServerError:
+            if not self._mirror.confidential:
+                raise
+            raise errors.ServerError(
+                f"The host failed to write the copy of {self._key}. See its API server's log."
+            ) from None
+
+    def _as_if_created(self, wanted: Object) -> Object:
+        metadata = {"generateName": "kubetend-", "namespace": self._key.host_namespace}
+        trial = {"metadata": metadata, "spec": wanted["spec"]}
+        return dict(self._host.kube.create(self._mirror.resource, trial, dry_run=True)["spec"])
+
+    def _is_contested(self, claimed: set[str]) -> bool:
         """Also if someone has reserved the name: that worker may know of newer tenants."""
         tenants = self._directory.tenants().values()
         return (
-            arbitration.is_contested(self._tenant, hosts, tenants)
+            arbitration.is_contested(self._tenant, claimed, tenants)
             or self._directory.incomplete is not None
-            or bool(self._lookout.others(self._tenant).reserved.colliding(hosts))
+            or bool(self._lookout.others(self._tenant).reserved.colliding(claimed))
         )
 
     def _create_namespace(self) -> Object:
@@ -157,51 +205,37 @@ class Sync:
             return self._host.kube.create(NAMESPACES, wanted)
         return self._host.kube.get(NAMESPACES, None, name_of(wanted))
 
-    def _refuse(self, ingress: Object, refusal: Refusal, copy: Object | None = None) -> Outcome:
+    def _refuse(
+        self, original: Object, refusal: Refusal, copy: Object | None, *, withdraw: bool = True
+    ) -> Outcome:
         """The last accepted copy stays as it is: a bad edit must not take a site down."""
-        reserving = copy and (rules.is_placeholder(copy) or rules.reserved_by(copy))
-        if copy and reserving and self._host.owns_namespace(self._key):
+        if withdraw and copy and rules.is_reserving(copy) and self._host.owns_namespace(self._key):
             arbitration.withdraw(self._host.kube, copy)
-        self._cluster.warn(ingress, refusal.reason, refusal.message)
-        return self._refused(refusal)
+        self._cluster.warn(original, refusal)
+        self._tell(original, refusal, copy)
+        served = rules.serving(copy)
+        exposed = bool(served and self._mirror.is_more_open(self._tenant, original, served))
+        return findings.refusal(self._key, refusal, exposed=exposed)
 
-    def _refused(self, refusal: Refusal) -> Outcome:
-        finding = findings.about_ingress("refused", self._key, str(refusal))
-        return refused(str(refusal), reason=refusal.reason).with_findings([finding])
-
-    def _stale(self, ingress: Object | None) -> Outcome:
-        why = "The tenant no longer has the Ingress that this copy was made from."
-        finding = findings.about_ingress("uid-mismatch" if ingress else "orphan", self._key, why)
-        return refused(f"{why} See the next patrol.", reason="StaleCopy").with_findings([finding])
-
-    def _report_backends(self, ingress: Object, copy: Object) -> None:
-        if not self._directory.settings.check_backends:
+    def _tell(self, original: Object, refusal: Refusal | None, copy: Object | None) -> None:
+        """Keep a site's original truthful. The address goes first, as the notice may excuse it."""
+        if not isinstance(site := self._mirror, Site):
             return
-        namespace = namespace_of(copy)
-        if missing := [
-            (kind, name)
-            for kind, name in rules.backends_of(copy["spec"])
-            if not self._host.has_backend(kind, namespace, name)
-        ]:
-            self._cluster.warn(ingress, "BackendMissing", lacking(namespace, missing))
+        if status := site.unserved_status(self._tenant, original, refusal, copy):
+            original = self._cluster.set_status(site.resource, original, status)
+        if annotations_of(original).get(names.REFUSED) != (notice := rules.notice(refusal, copy)):
+            changes = {"annotations": {names.REFUSED: notice}}
+            self._cluster.add_metadata(site.resource, original, changes)
 
-    def _upward(self) -> Outcome:
-        key = self._key
-        ingress = self._cluster.ingress(key.namespace, key.name)
-        copy = self._host.occupant(key) if ingress else None
-        if not (ingress and copy and self._host.is_ours(key, copy)) or rules.is_placeholder(copy):
-            return done()
-        if not rules.is_copy_of(ingress, copy):
-            return self._stale(ingress)
-        metadata = rules.metadata_up(self._tenant, ingress, copy)
-        status_differs = rules.status_of(ingress) != rules.status_of(copy)
-        if not (metadata or status_differs):
-            return done()
-        self._pin.verify(self._cluster)
-        if not self._host.owns_namespace(key):
-            return self._refused(rules.namespace_taken(namespace_of(copy)))
-        if metadata:
-            ingress = self._cluster.add_metadata(ingress, metadata)
-        if status_differs:
-            self._cluster.set_status(ingress, rules.status_of(copy))
-        return done("updated the tenant's Ingress")
+    def _report_backends(self, original: Object, copy: Object) -> None:
+        """Backends that are copied come a moment later, so only the patrol judges those."""
+        site, policy = self._mirror, self._tenant.policy
+        if not (isinstance(site, Site) and self._directory.settings.check_backends):
+            return
+        uses = site.uses(copy["spec"])
+        if SERVICE.is_on(policy):
+            uses = uses._replace(services=[])
+        if SECRET.is_on(policy):
+            uses = uses._replace(certificates=[])
+        if problem := self._lookout.backends(self._tenant).problem(self._key.host_namespace, uses):
+            self._cluster.warn(original, problem)

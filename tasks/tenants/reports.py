@@ -10,12 +10,13 @@ from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.text import did_you_mean, redact
 from tasks.tenants.cluster import TenantError
+from tasks.tenants.differences import ADVISORY_KINDS, KINDS, UNSAFE_KINDS, key_in
 from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host
 from tasks.tenants.identity import IdentityChanged
 from tasks.tenants.result import PatrolResult
 from tasks.tenants.state import State
-from tasks.tenants.survey import KINDS, Survey
+from tasks.tenants.survey import Survey
 from tasks.tenants.tenant import Tenant
 
 _TENANTS_AT_ONCE = 8
@@ -28,10 +29,10 @@ class Report:
     troubled: bool  # makes the command exit 1
 
     def keys_with(self, kinds: Collection[str]) -> list[str]:
-        """The ledger keys of the Ingresses that differ in one of those ways."""
+        """The ledger keys of the objects that differ in one of those ways."""
         return sorted(
             {
-                f"{name}/{each['namespace']}/{each['name']}"
+                str(key_in(name, each))
                 for name, result in self.tenants.items()
                 for each in result.findings
                 if each["kind"] in kinds
@@ -56,7 +57,7 @@ def dry_run(runtime: Runtime, chosen: Sequence[str]) -> Report:
         surveyed = pool.map(lambda name: _surveyed(runtime, tenants[name]), wanted)
         results = dict(zip(wanted, surveyed, strict=True))
     gone = _departed(runtime, tenants) if tenants and not chosen else {}
-    return Report(results, gone, bool(gone) or _has_trouble(results, set(KINDS) - {"backend"}))
+    return Report(results, gone, bool(gone) or _has_trouble(results, {*KINDS} - {*ADVISORY_KINDS}))
 
 
 def status(runtime: Runtime, configured: Collection[str]) -> Report:
@@ -64,7 +65,7 @@ def status(runtime: Runtime, configured: Collection[str]) -> Report:
     state = State(runtime)
     results = {name: state.result(name) for name in sorted({*configured, *(state.roster() or ())})}
     gone = _departed(runtime, results)
-    return Report(results, gone, bool(gone) or _has_trouble(results, ()))
+    return Report(results, gone, bool(gone) or _has_trouble(results, UNSAFE_KINDS))
 
 
 def after_patrols(runtime: Runtime, outcomes: Mapping[str, Outcome], *, of_all: bool) -> Report:
@@ -84,7 +85,7 @@ def after_patrols(runtime: Runtime, outcomes: Mapping[str, Outcome], *, of_all: 
             result = PatrolResult(health="failing", error=error)
         results[name] = result
     gone = _departed(runtime, roster) if roster and of_all else {}
-    return Report(results, gone, _has_trouble(results, ("refused",)))
+    return Report(results, gone, _has_trouble(results, ("refused", *UNSAFE_KINDS)))
 
 
 def require_done(patrol: Outcome) -> None:
@@ -113,4 +114,6 @@ def _surveyed(runtime: Runtime, tenant: Tenant) -> PatrolResult:
     except TenantError as error:
         return PatrolResult(health="failing", error=redact(str(error)))
     findings = [difference.as_json() for difference in survey.differences]
-    return PatrolResult(health="healthy", counts=survey.counts(), findings=findings)
+    return PatrolResult(
+        health="healthy", counts=survey.counts(), copied=survey.copied, findings=findings
+    )

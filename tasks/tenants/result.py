@@ -17,6 +17,7 @@ class PatrolResult(BaseModel):
     error: str | None = None
     last_success: float | None = Field(default=None, alias="lastSuccess")
     counts: dict[str, int] | None = None  # of the last success
+    copied: dict[str, int] = {}  # then, the copies of each kind
     queued: int = 0
     deleted: int = 0
     findings: list[Object] = []  # each as `Difference.as_json` gives it

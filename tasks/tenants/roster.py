@@ -6,7 +6,7 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Forbidden
 from tasks.runtime.outcome import Outcome, done
 from tasks.runtime.system import Job
-from tasks.tenants import findings, metrics, rules
+from tasks.tenants import findings, metrics
 from tasks.tenants.host import Host
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.state import State
@@ -36,9 +36,8 @@ def report_overdue(runtime: Runtime, tenants: Collection[str], patrol: Job) -> N
 
 
 def after_departure(runtime: Runtime, name: str) -> Outcome:
-    host = Host(runtime)
     try:
-        copies = sum(bool(rules.own_origin(host.installation, o)) for o in host.labelled(name))
+        copies = sum(1 for _ in Host(runtime).search_all(name))
     except Forbidden:  # the fleet's permissions may have left with its last tenant
         copies = (State(runtime).result(name).counts or {}).get("copies", 0)
     outcome = done(f"it has departed; `kubetend tenants offboard {name}` removes its copies")

@@ -2,14 +2,21 @@
 
 import re
 from collections import Counter
+from functools import cache
+from ipaddress import ip_network
+from itertools import combinations, product
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from tasks.runtime.dns import is_label
+from tasks.runtime.dns import is_label, is_name
+from tasks.runtime.errors import BadInput
 from tasks.runtime.settings import FilePath, Interval, Section, Words
+from tasks.runtime.text import did_you_mean
 
 LONGEST_DEADLINE = 240.0
+_ANY_OTHER = "any VirtualCluster"
+_network = cache(ip_network)
 
 # None of these carries configuration text, or names another host or another namespace's object.
 SAFE_ANNOTATIONS = [
@@ -53,15 +60,48 @@ class Policy(Section):
     classes: Words = Field(
         [], description="Allowed IngressClasses. An Ingress that names none is always allowed."
     )
+    default_class: str | None = Field(
+        None, description="The host class for an Ingress that names none. By default, the host's."
+    )
+    class_map: dict[str, str] = Field(
+        {}, description="The tenant's names for host classes. Each of those names is allowed."
+    )
+    endpoint_cidrs: Words = Field(
+        [],
+        description="Copy the Services that accepted objects refer to, and their endpoints inside "
+        "these ranges. By default, none.",
+    )
+    allow_shared_cidrs: bool = Field(
+        False,
+        description="Let those ranges overlap another tenant's, if it allows that too. Each can "
+        "then send requests to the other's pods.",
+    )
+    copy_certificates: bool = Field(
+        False, description="Copy the TLS Secrets that accepted Ingresses refer to."
+    )
+    gateways: Words = Field(
+        [], description="Copy the HTTPRoutes that name these host Gateways, each `namespace/name`."
+    )
+    max_objects: int = Field(25_000, ge=0, description="The most copies of each kind.")
+    labels: Words = Field(
+        ["*"],
+        description="Labels to copy; a final `*` matches any ending. GitOps tools' never are.",
+    )
     annotations: Words = Field(
         SAFE_ANNOTATIONS,
         description="Annotations to copy; a final `*` matches any ending. By default, "
         "cert-manager's issuer and ingress-nginx's redirects, limits, timeouts and source ranges.",
     )
     extra_annotations: Words = Field([], description="Annotations to copy besides those.")
+    access_annotations: Words = Field(
+        [],
+        description="More annotations that restrict access; `*` matches anything. An object that "
+        "has one which is not copied is refused.",
+    )
     allow_wildcards: bool = Field(False, description="Allow hosts such as `*.acme.example`.")
     allow_hostless_rules: bool = Field(False, description="Allow rules that match every host.")
     allow_default_backend: bool = Field(False, description="Allow `spec.defaultBackend`.")
+    allow_resource_backends: bool = Field(False, description="Allow `resource` backends.")
     opaque_domains: Words = Field(
         ["kubernetes.io", "k8s.io"],
         description="Keys in these domains stay on their own side, unless `annotations` "
@@ -81,6 +121,30 @@ class Policy(Section):
                     "it covers its subdomains"
                 )
         return domains
+
+    @field_validator("endpoint_cidrs")
+    @classmethod
+    def _networks(cls, given: list[str]) -> list[str]:
+        try:
+            return [str(ip_network(cidr.strip())) for cidr in given]
+        except ValueError as error:
+            raise ValueError(f"{error}. Write a range like 10.244.0.0/16") from None
+
+    @field_validator("gateways")
+    @classmethod
+    def _gateway_names(cls, given: list[str]) -> list[str]:
+        for gateway in given:
+            namespace, _, name = gateway.partition("/")
+            if not (is_label(namespace) and is_name(name)):
+                raise ValueError(f"{gateway!r} names no Gateway. Write NAMESPACE/NAME")
+        return given
+
+    @model_validator(mode="after")
+    def _class_names(self) -> Self:
+        for name in (self.default_class, *self.class_map.values()):
+            if name is not None and not is_name(name):
+                raise ValueError(f"{name!r} cannot be the name of an IngressClass. Correct it")
+        return self
 
     def over(self, defaults: "Policy") -> "Policy":
         """The defaults, with every value that this policy sets."""
@@ -130,7 +194,19 @@ class TenantsSettings(Section):
         "kubetend", description="Marks this fleet's copies. Fleets that share a host must differ."
     )
     check_backends: bool = Field(
-        True, description="Report Services and TLS Secrets that the host lacks. Lists Secrets."
+        True,
+        description="Report Services, ports and certificates that the host lacks or cannot use. "
+        "Lists Secrets.",
+    )
+    check_endpoints: bool = Field(
+        False,
+        description="Ask for the permission to see whether a Service has a ready endpoint. "
+        "`endpoint_cidrs` implies it.",
+    )
+    check_routes: bool = Field(
+        False,
+        description="Ask for the permission to see which names the host's routes hold. "
+        "`gateways` implies it.",
     )
     defaults: Policy = Field(Policy(), description="The policy where a tenant sets none.")
     clusters: list[ClusterSettings] = Field([], description="The tenants, each with its policy.")
@@ -146,6 +222,44 @@ class TenantsSettings(Section):
             if count > 1:
                 raise ValueError(f"{name!r} is listed {count} times; give each tenant its own name")
         return clusters
+
+    @model_validator(mode="after")
+    def _separate_ranges(self) -> Self:
+        policies = [each for each in self.policies().items() if each[1].endpoint_cidrs]
+        pairs = [*combinations(policies, 2), *((p, p) for p in policies if p[0] == _ANY_OTHER)]
+        for (one, first), (other, second) in pairs:
+            if not (first.allow_shared_cidrs and second.allow_shared_cidrs) and any(
+                _network(a).overlaps(_network(b))
+                for a, b in product(first.endpoint_cidrs, second.endpoint_cidrs)
+            ):
+                raise ValueError(
+                    f"the `endpoint_cidrs` of {one} and of {other} overlap, so each could send "
+                    "requests to the other's pods. Give each its own, or set `allow_shared_cidrs`"
+                )
+        return self
+
+    def policies(self) -> dict[str, Policy]:
+        """Every policy that a tenant can have, by whose it is."""
+        own: dict[str, Policy] = {cluster.name: cluster for cluster in self.clusters}
+        if self.virtual_clusters:
+            own |= {**self.virtual_cluster_policies, _ANY_OTHER: Policy()}
+        return {name: policy.over(self.defaults) for name, policy in own.items()}
+
+    def policies_of(self, name: str) -> list[Policy]:
+        """That of a tenant, or of a VirtualCluster by `namespace/name`. With no name, all."""
+        policies = self.policies()
+        if not name:
+            return [*policies.values()] or [self.defaults]
+        if policy := policies.get(name) or ("/" in name and policies.get(_ANY_OTHER)):
+            return [policy]
+        raise BadInput(
+            f"{name!r} is not in `tenants.clusters`. Name one of those, or a VirtualCluster as "
+            f"NAMESPACE/NAME. {did_you_mean(name, policies)}".rstrip()
+        )
+
+    @property
+    def reads_routes(self) -> bool:
+        return self.check_routes or any(each.gateways for each in self.policies().values())
 
     @property
     def idle(self) -> bool:

@@ -6,8 +6,11 @@ Under `<prefix>`:
                               every orphan needs two sightings again.
     snapshots:tenants-roster  the tenants that the fleet last knew; no expiry. The next patrol
                               writes it again.
-    tenants:deleted:<tenant>:<uid>  a watch saw this Ingress deleted; an hour. Losing it leaves the
+    tenants:deleted:<tenant>:<id>  a watch saw the object with this UID deleted, or a copy ceased to
+                              refer to the backend with this key; an hour. Losing it leaves the
                               copy to the patrol.
+    tenants:repairs:<key>     how often a copy's labels and annotations were repaired for one
+                              version of its original; 10 minutes. Losing it allows three more.
     tenants:down:<tenant>     why the tenant is taken to be down; 5 minutes. Losing it costs a
                               timeout.
     tenants:busy:<tenant>     the tenant has sent a Retry-After; for that long. Losing it lets a
@@ -19,6 +22,7 @@ Under `<prefix>`:
 """
 
 import math
+import time
 from collections.abc import Iterable
 
 from tasks.runtime.context import Runtime
@@ -28,6 +32,7 @@ from tasks.tenants.result import PatrolResult
 _DELETED_SECONDS = 3600
 _DOWN_SECONDS = 300
 _ALLOWANCE_SECONDS = 600
+_REPAIRS_SECONDS = 600
 
 
 class State:
@@ -53,14 +58,24 @@ class State:
         results = {name: snapshot.data for name, snapshot in self.results.all().items()}
         return {name: results.get(name, PatrolResult()) for name in self.roster() or ()}
 
-    def note_deleted(self, tenant: str, uids: Iterable[str]) -> None:
+    def note_deleted(self, tenant: str, ids: Iterable[str]) -> None:
         with self._redis.pipeline() as pipeline:
-            for uid in uids:
-                pipeline.set(self._key("deleted", tenant, uid), encode({}), ex=_DELETED_SECONDS)
+            for each in ids:
+                pipeline.set(self._key("deleted", tenant, each), encode({}), ex=_DELETED_SECONDS)
             pipeline.execute()
 
-    def was_deleted(self, tenant: str, uid: str) -> bool:
-        return bool(self._redis.exists(self._key("deleted", tenant, uid)))
+    def was_deleted(self, tenant: str, *ids: str) -> bool:
+        return bool(self._redis.exists(*(self._key("deleted", tenant, each) for each in ids)))
+
+    def repairs(self, key: str, stamp: str) -> tuple[int, float]:
+        """How many were made for this version of the original, and when the last was."""
+        text = self._redis.get(self._key("repairs", key))
+        noted = decode(text) if text else {}
+        return (noted["count"], noted["at"]) if noted.get("stamp") == stamp else (0, 0.0)
+
+    def note_repairs(self, key: str, stamp: str, count: int) -> None:
+        value = encode({"stamp": stamp, "count": count, "at": time.time()})
+        self._redis.set(self._key("repairs", key), value, ex=_REPAIRS_SECONDS)
 
     def why_down(self, tenant: str) -> str | None:
         text = self._redis.get(self._key("down", tenant))

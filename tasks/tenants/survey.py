@@ -1,11 +1,9 @@
-"""Compares all of one tenant's Ingresses with the host. It writes nothing."""
+"""Compares all of one tenant's objects with the host. It writes nothing."""
 
 import time
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import Literal, get_args
 
 import orjson
 
@@ -17,59 +15,23 @@ from tasks.runtime.objects import (
     labels_of,
     name_of,
     namespace_of,
+    uid_of,
 )
-from tasks.tenants import hostnames, rules
-from tasks.tenants.arbitration import Others, is_syncers
+from tasks.tenants import claims, findings, names, rules
+from tasks.tenants.arbitration import Others
+from tasks.tenants.backends import Backends
 from tasks.tenants.cluster import TenantError
+from tasks.tenants.differences import KINDS, Difference, Kind, Maker
 from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host, lacking
+from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
-from tasks.tenants.names import IngressKey
+from tasks.tenants.mirrors.contract import Mirror, Need, Site, Uses
+from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
+from tasks.tenants.names import Key
 from tasks.tenants.rules import Refusal
 from tasks.tenants.tenant import Tenant
 
-Kind = Literal[
-    "missing",
-    "spec",
-    "metadata",
-    "status",
-    "transparent",
-    "orphan",
-    "uid-mismatch",
-    "refused",
-    "backend",
-    "shared-host",
-    "stray",
-]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-DOWNWARD_KINDS = ("missing", "spec", "metadata")
-UPWARD_KINDS = ("status", "transparent")
-STALE_KINDS = ("orphan", "uid-mismatch")
-DRIFT_KINDS = DOWNWARD_KINDS + UPWARD_KINDS + STALE_KINDS
-
-Maker = Literal["kubetend", "virtualcluster"]
-
-
-@dataclass(slots=True)
-class Difference:
-    kind: Kind
-    key: IngressKey
-    message: str
-    fields: list[Object] = field(default_factory=list)
-    managed_by: Maker = "kubetend"
-    # The copy to delete, or one with a reservation to withdraw.
-    copy: Object | None = None
-    reason: str = ""  # of a refusal
-
-    def as_json(self) -> Object:
-        return {
-            "kind": self.kind,
-            "namespace": self.key.namespace,
-            "name": self.key.name,
-            "managedBy": self.managed_by,
-            "message": self.message,
-            "fields": self.fields,
-        }
+_NO_COPY: tuple[bytes, Maker] = (b"", "kubetend")
 
 
 class Survey:
@@ -77,37 +39,47 @@ class Survey:
 
     def __init__(self, runtime: Runtime, tenant: Tenant, *, dry_run: bool) -> None:
         directory = directory_of(runtime)
+        self._runtime = runtime
         self._settings = directory.settings
         self._deadline = time.monotonic() + self._settings.deadline
         self._tenant = tenant
         self._dry_run = dry_run
-        self._backends: dict[tuple[str, str], set[str]] = {}
-        self._namespace_refusals: dict[str, Refusal | None] = {}
+        self._checks_sharing = dry_run or any(
+            claims.could_share_backends(tenant, other) for other in directory.tenants().values()
+        )
+        self._host = Host(runtime)
+        self._pin = Pin(runtime, tenant.name)
         self._cluster_uid = ""
-        self.host = Host(runtime)
+        self._namespace_refusals: dict[str, Refusal | None] = {}
+        self._needs: dict[str, set[Need]] = defaultdict(set)  # by the tenant's namespace
+        self._backends = Backends(self._host.kube, tenant.policy)
+        self._sites: list[tuple[Key, str, Uses, Maker]] = []
+        self._room = 0  # what the quota leaves for the kind at hand
         self.cluster = directory.connect(tenant, fresh=True)
-        self.pin = Pin(runtime, tenant.name)
         self.differences: list[Difference] = []
         self.ingresses = 0
-        self.copies = 0
+        self.copied: dict[str, int] = {}
 
-    def run(self) -> None:
-        """Raises unless both lists were complete, and the tenant was the pinned one throughout."""
-        self._cluster_uid = self.pin.verify(self.cluster, record=not self._dry_run)
-        # The host comes first: then a copy that was made meanwhile cannot look like an orphan.
-        unmatched = self._read_copies()
-        for page in self.cluster.pages():
-            for ingress in page:
-                self.check_deadline()
-                key = IngressKey(self._tenant.name, namespace_of(ingress), name_of(ingress))
-                if self.host.serves(self._tenant.host_namespace(key.namespace)):
-                    self.ingresses += 1
-                    packed, maker = unmatched.pop(key, (b"null", "kubetend"))
-                    self._examine(key, ingress, orjson.loads(packed), maker)
-        self.pin.verify(self.cluster, record=not self._dry_run)
-        for key, (packed, maker) in unmatched.items():
-            copy = orjson.loads(packed)
-            self._stale("orphan", key, "The tenant no longer has this Ingress.", copy, maker)
+    def verify(self) -> None:
+        self._cluster_uid = self._pin.verify(self.cluster, record=not self._dry_run)
+
+    def run(self, once_copied: Collection[str] = MIRRORS) -> None:
+        """Raises unless all lists were complete, and the tenant was the pinned one throughout.
+
+        `once_copied` are the kinds that may have left copies when they were switched off.
+        """
+        self.verify()
+        for mirror in MIRRORS.values():
+            if not mirror.is_on(self._tenant.policy):
+                if mirror.kind in once_copied:
+                    self._abandoned(mirror, f"`{mirror.setting}` is not set")
+            elif self.cluster.serves(mirror.resource):
+                self._survey(mirror)
+            else:
+                self._abandoned(mirror, "the tenant lacks its CRD")
+        self.verify()
+        self._examine_backends()
+        self._examine_ignored()
         self.differences.sort(key=lambda difference: difference.key)
 
     def check_deadline(self) -> None:
@@ -119,83 +91,148 @@ class Survey:
 
     def counts(self) -> dict[str, int]:
         found = Counter(difference.kind for difference in self.differences)
-        totals = {"ingresses": self.ingresses, "copies": self.copies}
+        totals = {"ingresses": self.ingresses, "copies": self.copied.get(INGRESS.kind, 0)}
         return totals | {kind: found[kind] for kind in KINDS}
 
     @cached_property
     def _others(self) -> Others:
         """Read only when needed, so that a quiet patrol's cost does not grow with other tenants."""
-        return Others.read(self.host.kube, self._tenant)
+        return Others.read(self._runtime, self._tenant)
 
-    def _read_copies(self) -> dict[IngressKey, tuple[bytes, Maker]]:
+    def _survey(self, mirror: Mirror) -> None:
+        tenant = self._tenant
+        # The host comes first: then a copy that was made meanwhile cannot look like an orphan.
+        unmatched = self._read_copies(mirror)
+        self._room = tenant.policy.max_objects - self.copied[mirror.kind]
+        for page in self.cluster.pages(mirror.resource, mirror.fields):
+            self.check_deadline()
+            for original in page:
+                key = Key(tenant.name, namespace_of(original), name_of(original), mirror.kind)
+                packed, maker = unmatched.pop(key, _NO_COPY)
+                if packed or self._host.serves(key.host_namespace):
+                    self.ingresses += mirror is INGRESS
+                    copy = orjson.loads(packed) if packed else None
+                    self._examine(mirror, key, original, copy, maker)
+        for key, (packed, maker) in unmatched.items():
+            self._stale(mirror, key, None, orjson.loads(packed), maker)
+
+    def _read_copies(self, mirror: Mirror) -> dict[Key, tuple[bytes, Maker]]:
         """Held as JSON, which is small and which the garbage collector need not walk."""
         tenant = self._tenant
-        copies: dict[IngressKey, tuple[bytes, Maker]] = {}
-        for obj in self.host.labelled(tenant.name):
+        copies: dict[Key, tuple[bytes, Maker]] = {}
+        for obj in self._host.labelled(mirror, tenant.name):
             self.check_deadline()
             if origin := rules.own_origin(tenant.installation, obj):
                 copies[origin] = _packed(obj), "kubetend"
             else:
                 self._add(
                     "stray",
-                    IngressKey(tenant.name, namespace_of(obj), name_of(obj)),
-                    "This host Ingress has the tenant's label, but not a copy's marks and place. "
+                    Key(tenant.name, namespace_of(obj), name_of(obj), mirror.kind),
+                    "This host object has the tenant's label, but not a copy's marks and place. "
                     "It is left alone: delete it if it is not wanted.",
                 )
-        self.copies = len(copies)
-        for obj in self._others.nearby.values() if self._dry_run else ():
-            origin = rules.origin_of(obj)
-            if origin and is_syncers(tenant, obj) and self.host.serves(namespace_of(obj)):
+        self.copied[mirror.kind] = len(copies)
+        for obj in self._others.syncers if self._dry_run and mirror is INGRESS else ():
+            if (origin := rules.origin_of(obj)) and self._host.serves(namespace_of(obj)):
                 copies[origin] = _packed(obj), "virtualcluster"
         return copies
 
-    def _examine(self, key: IngressKey, ingress: Object, copy: Object | None, maker: Maker) -> None:
-        if copy and not rules.is_copy_of(ingress, copy):
-            message = "The copy was made from an earlier Ingress of this name."
-            self._stale("uid-mismatch", key, message, copy, maker)
+    def _abandoned(self, mirror: Mirror, why: str) -> None:
+        for obj in self._host.search(mirror, self._tenant.name):
+            self.copied[mirror.kind] = self.copied.get(mirror.kind, 0) + 1
+            key = Key(self._tenant.name, namespace_of(obj), name_of(obj), mirror.kind)
+            self._add("stray", key, f"This copy is no longer kept in step, since {why}.")
+
+    def _examine(
+        self, mirror: Mirror, key: Key, original: Object, copy: Object | None, maker: Maker
+    ) -> None:
+        needed = self._needs[key.namespace].__contains__
+        wanted = mirror.is_wanted(self._tenant, original, copy, needed)
+        if copy and not (wanted and rules.is_copy_of(original, copy)):
+            self._stale(mirror, key, original, copy, maker)
+        elif not wanted:
+            self._examine_notice(mirror, key, original, None)
         elif copy is None or rules.is_placeholder(copy):
-            self._examine_missing(key, ingress, copy)
+            self._examine_missing(mirror, key, original, copy)
         else:
             if maker == "kubetend":
-                self._examine_downward(key, ingress, copy)
+                self._examine_downward(mirror, key, original, copy)
             else:
-                self._compare(key, rules.syncers_copy(self._tenant, ingress, copy), copy, maker)
-            self._examine_upward(key, ingress, copy, maker)
-            self._examine_backends(key, copy, maker)
+                theirs = INGRESS.as_syncer_wants(self._tenant, original, copy)
+                self._compare(mirror, key, theirs, copy, maker)
+            self._note_serving(mirror, key, original, copy, maker)
 
-    def _examine_missing(self, key: IngressKey, ingress: Object, held: Object | None) -> None:
-        tenant = self._tenant
-        occupant = self._others.nearby.get((tenant.host_namespace(key.namespace), key.name))
-        if occupant and is_syncers(tenant, occupant):
-            return
-        if refusal := (
-            (rules.name_taken(occupant) if occupant else None)
-            or rules.policy_refusal(tenant, ingress)
-            or self._obstacle(key, ingress, None)
-        ):
-            self._refused(key, refusal, held)
+    def _note_serving(
+        self, mirror: Mirror, key: Key, original: Object, copy: Object, maker: Maker
+    ) -> None:
+        if isinstance(mirror, Site):
+            self._examine_upward(mirror, key, original, copy, maker)
+            uses = mirror.uses(copy["spec"])
+            self._sites.append((key, uid_of(original), uses, maker))
+            needs = uses.needs()
         else:
+            self._backends.learn(copy)
+            needs = mirror.needs(copy)
+        if maker == "kubetend":
+            self._needs[key.namespace] |= needs
+
+    def _examine_missing(
+        self, mirror: Mirror, key: Key, original: Object, held: Object | None
+    ) -> None:
+        self.check_deadline()
+        tenant = self._tenant
+        if isinstance(mirror, Site):
+            occupant = self._others.nearby.get((mirror.kind, key.host_namespace, key.name))
+        else:
+            occupant = self._host.occupant(key)
+        if occupant and rules.is_syncers(tenant, occupant):
+            return
+        refusal = mirror.refusal(tenant, original)
+        if occupant and not self._host.is_ours(key, occupant):
+            refusal = rules.name_taken(occupant)
+        elif not (refusal or held or self._room > 0):
+            refusal = rules.over_quota(tenant, mirror.resource.kind)
+        elif not refusal:
+            wanted = mirror.wanted(tenant, original, None, self._cluster_uid)
+            refusal = self._obstacle(mirror, key, wanted, None)
+        if refusal:
+            self._refused(mirror, key, original, held, refusal)
+        else:
+            self._room -= held is None
             self._add("missing", key, "The host has no copy.")
 
-    def _examine_downward(self, key: IngressKey, ingress: Object, copy: Object) -> None:
-        refusal = rules.policy_refusal(self._tenant, ingress)
-        wanted = rules.wanted_copy(self._tenant, ingress, copy, self._cluster_uid)
-        if refusal or not rules.is_in_step(wanted, copy):
-            if refusal := refusal or self._obstacle(key, ingress, copy):
-                self._refused(key, refusal, copy if rules.reserved_by(copy) else None)
-            else:
-                self._compare(key, wanted, copy, "kubetend")
-        if self._dry_run:
-            for host, holder in self._others.served.colliding(hostnames.served_by(copy["spec"])):
-                message = f"On the host, {holder} also serves {host}. Remove one of the two."
-                self._add("shared-host", key, message)
+    def _examine_downward(self, mirror: Mirror, key: Key, original: Object, copy: Object) -> None:
+        tenant = self._tenant
+        if not (refusal := mirror.refusal(tenant, original)):
+            wanted = mirror.wanted(tenant, original, copy, self._cluster_uid)
+            if mirror.is_in_step(wanted, copy):
+                self._examine_notice(mirror, key, original, copy)
+            elif not (refusal := self._obstacle(mirror, key, wanted, copy)):
+                self._compare(mirror, key, wanted, copy, "kubetend")
+        if refusal:
+            self._refused(mirror, key, original, copy, refusal)
+        elif omission := mirror.omission(tenant, original):
+            self._add("dropped", key, omission.message)
+        if self._checks_sharing:
+            for claim, holder in self._others.holders(key, mirror.claims(copy)):
+                what = "has a backend named" if claims.is_joined(claim) else "serves"
+                shared = f"On the host, {holder} also {what} {claims.shown(claim)}."
+                self._add("shared-host", key, f"{shared} Remove one of the two.")
 
-    def _obstacle(self, key: IngressKey, ingress: Object, copy: Object | None) -> Refusal | None:
-        hosts = rules.new_hosts(ingress, copy)
-        if hosts and (refusal := self._others.refusal(hosts)):
+    def _examine_notice(
+        self, mirror: Mirror, key: Key, original: Object, copy: Object | None
+    ) -> None:
+        if isinstance(mirror, Site) and not mirror.is_told(self._tenant, original, None, copy):
+            self._add("metadata", key, "The original shows a refusal or a status that is past.")
+
+    def _obstacle(
+        self, mirror: Mirror, key: Key, wanted: Object, copy: Object | None
+    ) -> Refusal | None:
+        claimed = mirror.new_claims(wanted, copy)
+        if claimed and (refusal := self._others.refusal(key, claimed)):
             return refusal
         if key.namespace not in self._namespace_refusals:
-            found = self.host.namespace(key)
+            found = self._host.namespace(key)
             self._namespace_refusals[key.namespace] = (
                 rules.namespace_taken(name_of(found))
                 if found and not rules.owns_namespace(self._tenant.installation, key, found)
@@ -203,9 +240,12 @@ class Survey:
             )
         return self._namespace_refusals[key.namespace]
 
-    def _compare(self, key: IngressKey, wanted: Object, copy: Object, maker: Maker) -> None:
-        if fields := list(rules.differences("spec", wanted["spec"], copy["spec"])):
-            self._add("spec", key, "The copy's spec differs.", fields, maker)
+    def _compare(
+        self, mirror: Mirror, key: Key, wanted: Object, copy: Object, maker: Maker
+    ) -> None:
+        if not mirror.has_content(wanted, copy):
+            content = mirror.content_differences(wanted, copy)
+            self._add("spec", key, "The copy's spec differs.", content, maker)
         if fields := [
             *rules.differences("metadata.labels", labels_of(wanted), labels_of(copy)),
             *rules.differences(
@@ -214,43 +254,60 @@ class Survey:
         ]:
             self._add("metadata", key, "The copy's metadata differs.", fields, maker)
 
-    def _examine_upward(self, key: IngressKey, ingress: Object, copy: Object, maker: Maker) -> None:
-        wanted, actual = rules.status_of(copy), rules.status_of(ingress)
-        if wanted != actual:
-            fields = rules.differences("status", wanted, actual)
+    def _examine_upward(
+        self, site: Site, key: Key, original: Object, copy: Object, maker: Maker
+    ) -> None:
+        if status := site.status_up(self._tenant, original, copy):
+            fields = rules.differences("status", status, original.get("status"))
             self._add("status", key, "The tenant's status differs from the copy's.", fields, maker)
-        if changes := rules.metadata_up(self._tenant, ingress, copy):
-            present = {part: ingress["metadata"].get(part) or {} for part in changes}
+        if changes := rules.metadata_up(self._tenant, original, copy):
+            present = {part: original["metadata"].get(part) or {} for part in changes}
             merged = {part: present[part] | keys for part, keys in changes.items()}
             fields = rules.differences("metadata", merged, present)
             self._add("transparent", key, "The tenant lacks the host's keys.", fields, maker)
 
-    def _examine_backends(self, key: IngressKey, copy: Object, maker: Maker) -> None:
-        if not self._settings.check_backends:
-            return
-        namespace, missing = namespace_of(copy), []
-        for kind, name in rules.backends_of(copy["spec"]):
-            if (kind, namespace) not in self._backends:
-                self._backends[kind, namespace] = self.host.backend_names(kind, namespace)
-            if name not in self._backends[kind, namespace]:
-                missing.append((kind, name))
-        if missing:
-            self._add("backend", key, lacking(namespace, missing), (), maker)
+    def _examine_backends(self) -> None:
+        for key, uid, uses, maker in self._sites if self._settings.check_backends else ():
+            self.check_deadline()
+            if problem := self._backends.problem(key.host_namespace, uses):
+                self.differences.append(
+                    Difference("backend", key, str(problem), [], maker, cause=problem, uid=uid)
+                )
 
-    def _stale(self, kind: Kind, key: IngressKey, message: str, copy: Object, maker: Maker) -> None:
+    def _examine_ignored(self) -> None:
+        if not HTTP_ROUTE.is_on(self._tenant.policy) and (
+            route := self.cluster.any_visible(names.HTTP_ROUTES)
+        ):
+            key = Key(self._tenant.name, namespace_of(route), name_of(route), HTTP_ROUTE.kind)
+            self._add(
+                "ignored", key, "No HTTPRoute of this tenant is copied: it has no `gateways`."
+            )
+
+    def _stale(
+        self, mirror: Mirror, key: Key, original: Object | None, copy: Object, maker: Maker
+    ) -> None:
+        if maker == "kubetend":  # until it is deleted, it serves
+            self._needs[key.namespace] |= mirror.needs(copy)
+        kind, message = findings.why_stale(key, original, copy)
         if is_terminating(copy):
             message += " The copy is being deleted, and waits for its finalizers."
         self.differences.append(Difference(kind, key, message, managed_by=maker, copy=copy))
 
-    def _refused(self, key: IngressKey, refusal: Refusal, reserving: Object | None) -> None:
+    def _refused(
+        self, mirror: Mirror, key: Key, original: Object, copy: Object | None, refusal: Refusal
+    ) -> None:
+        told = not isinstance(mirror, Site) or mirror.is_told(self._tenant, original, refusal, copy)
+        needs_pass = not told or bool(copy and rules.is_reserving(copy))
         self.differences.append(
-            Difference("refused", key, str(refusal), copy=reserving, reason=refusal.reason)
+            Difference("refused", key, str(refusal), cause=refusal, needs_pass=needs_pass)
         )
+        if (served := rules.serving(copy)) and mirror.is_more_open(self._tenant, original, served):
+            self._add("exposed", key, findings.MORE_OPEN)
 
     def _add(
         self,
         kind: Kind,
-        key: IngressKey,
+        key: Key,
         message: str,
         fields: Iterable[Object] = (),
         maker: Maker = "kubetend",

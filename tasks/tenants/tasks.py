@@ -9,30 +9,32 @@ from functools import partial
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput
 from tasks.runtime.metrics import Tally
-from tasks.runtime.objects import INGRESSES, name_of, namespace_of, uid_of
+from tasks.runtime.objects import name_of, namespace_of, uid_of
 from tasks.runtime.outcome import Outcome, done, failed, ignored, wait
 from tasks.runtime.retry import Backoff
-from tasks.runtime.settings import Settings
 from tasks.runtime.system import (
     EVERYTHING,
     Change,
     Job,
     Periodic,
-    Permission,
     Request,
+    RetryAfter,
     System,
     Watch,
 )
 from tasks.runtime.text import did_you_mean, plural, redact
-from tasks.tenants import findings, metrics, names, roster, rules
-from tasks.tenants.arbitration import Lookout
+from tasks.tenants import findings, metrics, names, permissions, roster, rules
 from tasks.tenants.cluster import TenantBusy, TenantDown, TenantError
 from tasks.tenants.directory import directory_of
-from tasks.tenants.names import IngressKey
+from tasks.tenants.lookout import Lookout
+from tasks.tenants.mirrors.contract import Mirror, Site
+from tasks.tenants.mirrors.kinds import MIRRORS
+from tasks.tenants.names import Key
 from tasks.tenants.patrol import Patrol
-from tasks.tenants.reconciler import Sync
+from tasks.tenants.reconciler import SyncDown
 from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
 from tasks.tenants.state import State
+from tasks.tenants.upward import sync_up
 
 
 def _patrol(runtime: Runtime, request: Request) -> Outcome:
@@ -44,7 +46,8 @@ def _patrol(runtime: Runtime, request: Request) -> Outcome:
         if former or name == EVERYTHING:
             roster.forget_departed(runtime, tenants, (DOWNWARD, UPWARD))
             former |= set(runtime.findings.keys(PATROL.name)) - tenants.keys()
-            runtime.ledger.add(PATROL, former - {name})  # ends its failure, and counts its copies
+            # This ends each one's failure, and counts its copies.
+            runtime.ledger.add(PATROL, former - {name, EVERYTHING})
     if tenant := tenants.get(name):
         return _wait_if_busy(state, name) or Patrol(runtime, tenant, DOWNWARD, UPWARD).run()
     if name == EVERYTHING:
@@ -53,7 +56,8 @@ def _patrol(runtime: Runtime, request: Request) -> Outcome:
     if directory.incomplete:
         raise directory.incomplete
     if name == EVERYTHING:
-        return done(plural(len(tenants), "tenant"))
+        unchecked = permissions.unchecked(runtime, directory.settings) if tenants else ()
+        return done(plural(len(tenants), "tenant")).with_findings(unchecked)
     if state.results.get(name):
         return roster.after_departure(runtime, name)
     return ignored(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
@@ -70,23 +74,30 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
         runtime.ledger.add(PATROL, [EVERYTHING])
         return done("asked for a patrol")
     try:
-        key, state = IngressKey.parse(request.key), State(runtime)
+        key, state = Key.parse(request.key), State(runtime)
     except BadInput as error:
         return ignored(str(error))
-    tenant = directory_of(runtime).find(key.tenant)
+    directory, mirror = directory_of(runtime), MIRRORS[key.kind]
+    tenant = directory.find(key.tenant)
     if tenant is None:
         return ignored(f"{key.tenant} is not a tenant")
-    if not runtime.settings.serves(tenant.host_namespace(key.namespace)):
+    if not runtime.settings.serves(key.host_namespace):
         return ignored("its host namespace is not served")
+    if not mirror.is_on(tenant.policy):
+        return ignored(f"tenant {key.tenant} has no `{mirror.setting}`")
     if waiting := _wait_if_busy(state, key.tenant):
         return waiting
     if why := state.why_down(key.tenant):  # at once, to keep the slot free for other tenants
         return failed(why)
     started, verdict = time.monotonic(), "failed"
     try:
-        lookout = request.preloaded or Lookout(runtime.kube)
-        sync = Sync(runtime, tenant, key, lookout, request.failures)
-        outcome = sync.downward() if downward else sync.upward()
+        cluster = directory.connect(tenant, fresh=request.failures > 0)
+        if not cluster.serves(mirror.resource):
+            outcome = ignored(f"tenant {key.tenant} lacks the CRD")
+        elif downward:
+            outcome = SyncDown(runtime, tenant, cluster, DOWNWARD, request).run()
+        else:
+            outcome = sync_up(runtime, tenant, cluster, key)
         verdict = outcome.verdict
         return outcome
     except TenantBusy as busy:
@@ -98,17 +109,18 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
         raise
     finally:
         code = metrics.code_of(verdict, request.failures, downward=downward)
-        _count(runtime, key.tenant, code, time.monotonic() - started, downward=downward)
+        _count(runtime, key, code, time.monotonic() - started, downward=downward)
 
 
-def _count(runtime: Runtime, tenant: str, code: str, seconds: float, *, downward: bool) -> None:
+def _count(runtime: Runtime, key: Key, code: str, seconds: float, *, downward: bool) -> None:
+    resource = MIRRORS[key.kind].resource.kind
     with Tally(runtime.store) as tally:
         if downward:
-            tally.count(metrics.DOWNWARD_TOTAL, metrics.RESOURCE, tenant, code)
-            tally.observe(metrics.DOWNWARD_SECONDS, seconds, metrics.RESOURCE, tenant)
+            tally.count(metrics.DOWNWARD_TOTAL, resource, key.tenant, code)
+            tally.observe(metrics.DOWNWARD_SECONDS, seconds, resource, key.tenant)
         else:
-            tally.count(metrics.UPWARD_TOTAL, metrics.RESOURCE, code)
-            tally.observe(metrics.UPWARD_SECONDS, seconds, metrics.RESOURCE)
+            tally.count(metrics.UPWARD_TOTAL, resource, code)
+            tally.observe(metrics.UPWARD_SECONDS, seconds, resource)
 
 
 def _tenant_of(key: str) -> str:
@@ -116,7 +128,7 @@ def _tenant_of(key: str) -> str:
 
 
 def _shared_lookout(runtime: Runtime, keys: Sequence[str]) -> Mapping[str, Lookout]:
-    return dict.fromkeys(keys, Lookout(runtime.kube))
+    return dict.fromkeys(keys, Lookout(runtime))
 
 
 _BACKOFF = Backoff(cap=30.0)
@@ -124,7 +136,7 @@ _BACKOFF = Backoff(cap=30.0)
 DOWNWARD = Job(
     "kubetend.tenants.sync_down",
     partial(_sync, downward=True),
-    "Create, update or delete the host's copy of the Ingress TENANT/NAMESPACE/NAME.",
+    "Create, update or delete the copy of TENANT/NAMESPACE/[KIND/]NAME, by default an Ingress.",
     batch=40,
     threads=4,
     share=0.25,
@@ -135,7 +147,7 @@ DOWNWARD = Job(
 UPWARD = Job(
     "kubetend.tenants.sync_up",
     partial(_sync, downward=False),
-    "Bring the copy's status and transparent keys to the Ingress TENANT/NAMESPACE/NAME.",
+    "Bring the copy's status and transparent keys to TENANT/NAMESPACE/[httproute/]NAME.",
     batch=40,
     threads=4,
     share=0.25,
@@ -145,7 +157,7 @@ UPWARD = Job(
 PATROL = Job(
     "kubetend.tenants.patrol",
     _patrol,
-    "Compare all of TENANT's Ingresses with the host and repair them; with no key, every tenant's.",
+    "Compare all of TENANT's objects with the host and repair them; with no key, every tenant's.",
     lane=_tenant_of,
     backoff=Backoff(first=1.0, cap=30.0),
     time_limit=LONGEST_DEADLINE + 60,
@@ -157,66 +169,60 @@ def _is_list(changes: Sequence[Change]) -> bool:
     return not changes or changes[0].type == "LISTED"
 
 
-def _on_tenant_change(tenant: str, runtime: Runtime, changes: Sequence[Change]) -> None:
+def _on_tenant_change(
+    tenant: str, mirror: Mirror, runtime: Runtime, changes: Sequence[Change]
+) -> None:
     state = State(runtime)
     if _is_list(changes):
         state.mark_up(tenant)
         runtime.ledger.add(PATROL, [tenant])
         return
+    if deleted := [uid_of(c.object) for c in changes if c.type == "DELETED"]:
+        state.note_deleted(tenant, deleted)
+    keyed = [
+        (str(Key(tenant, namespace_of(c.object), name_of(c.object), mirror.kind)), c)
+        for c in changes
+    ]
+    runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
+    if isinstance(mirror, Site):
+        runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type == "MODIFIED"))
     if state.why_down(tenant):
         runtime.ledger.add(PATROL, [tenant])
-    state.note_deleted(tenant, (uid_of(c.object) for c in changes if c.type == "DELETED"))
-    keyed = [(f"{tenant}/{namespace_of(c.object)}/{name_of(c.object)}", c) for c in changes]
-    runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
-    runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type == "MODIFIED"))
 
 
-def _on_host_change(runtime: Runtime, changes: Sequence[Change]) -> None:
+def _on_host_change(mirror: Mirror, runtime: Runtime, changes: Sequence[Change]) -> None:
     if _is_list(changes):
         runtime.ledger.add(PATROL, [EVERYTHING])
         return
     keyed = [(str(origin), c) for c in changes if (origin := rules.origin_of(c.object))]
     runtime.ledger.notice(DOWNWARD, ((key, c.stamp) for key, c in keyed))
-    runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type != "DELETED"))
+    if isinstance(mirror, Site):
+        runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type != "DELETED"))
 
 
 def _watches(runtime: Runtime) -> Iterator[Watch]:
-    directory = directory_of(runtime)
-    if tenants := directory.tenants():
-        ours = f"{names.INSTALLATION}={directory.settings.installation}"
-        yield Watch(INGRESSES, _on_host_change, labels=ours)
-    for tenant in tenants.values():
+    directory, state = directory_of(runtime), State(runtime)
+    tenants = directory.tenants().values()
+    ours = f"{names.INSTALLATION}={directory.settings.installation}"
+    for mirror in MIRRORS.values():
+        if any(mirror.is_on(tenant.policy) for tenant in tenants):
+            yield Watch(mirror.resource, partial(_on_host_change, mirror), labels=ours)
+    for tenant in tenants:
         with suppress(TenantError):  # its patrol reports that
-            kube, handle = directory.connect(tenant).kube, partial(_on_tenant_change, tenant.name)
-            yield Watch(INGRESSES, handle, namespaces=(None,), cluster=kube)
-
-
-def _permissions(settings: Settings) -> list[Permission]:
-    """On the host. Host names are compared across all of its namespaces, served or not."""
-    section = settings.section(TenantsSettings)
-    if section.idle:
-        return []
-    needed = [
-        Permission(INGRESSES.group, ("ingresses",), ("list",), "cluster"),
-        Permission(
-            INGRESSES.group, ("ingresses",), ("get", "watch", "create", "update", "patch", "delete")
-        ),
-        Permission("", ("namespaces",), ("get", "create"), "cluster"),
-        Permission("", ("configmaps",), ("get", "create"), "home"),
-    ]
-    if section.check_backends:
-        needed.append(Permission("", ("services", "secrets"), ("list",)))
-    if section.virtual_clusters:
-        needed.append(Permission(names.TENANCY, (names.VIRTUAL_CLUSTERS.plural,), ("list",)))
-        needed.append(Permission("", ("secrets",), ("get",), "cluster"))
-    secrets = [cluster.secret for cluster in section.clusters if cluster.secret]
-    at_home = {s.name for s in secrets if s.namespace in (None, settings.home_namespace)}
-    elsewhere = {s.name for s in secrets if s.namespace not in (None, settings.home_namespace)}
-    if at_home:
-        needed.append(Permission("", ("secrets",), ("get",), "home", tuple(sorted(at_home))))
-    if elsewhere:
-        needed.append(Permission("", ("secrets",), ("get",), "cluster", tuple(sorted(elsewhere))))
-    return needed
+            kube = directory.connect(tenant).kube
+            busy = RetryAfter(
+                partial(state.busy_for, tenant.name), partial(state.mark_busy, tenant.name)
+            )
+            for mirror in MIRRORS.values():
+                if mirror.is_on(tenant.policy):
+                    yield Watch(
+                        mirror.resource,
+                        partial(_on_tenant_change, tenant.name, mirror),
+                        fields=mirror.fields,
+                        namespaces=(None,),
+                        cluster=kube,
+                        retry_after=busy,
+                    )
 
 
 def _summary(runtime: Runtime) -> str:
@@ -241,7 +247,7 @@ SYSTEM = System(
     "tenants",
     TenantsSettings,
     jobs=(DOWNWARD, UPWARD, PATROL),
-    permissions=_permissions,
+    permissions=permissions.on_host,
     summary=_summary,
     watches=_watches,
     periodic=(Periodic(PATROL, lambda settings: settings.section(TenantsSettings).interval),),

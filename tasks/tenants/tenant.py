@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
 from tasks.runtime import dns
@@ -66,6 +67,15 @@ class Tenant:
         return tuple(
             "." + domain.format(tenant=self.name, name=short_name) for domain in self.policy.domains
         )
+
+    @cached_property
+    def networks(self) -> tuple[IPv4Network | IPv6Network, ...]:
+        return tuple(map(ip_network, self.policy.endpoint_cidrs))
+
+    @cached_property
+    def namespace_prefix(self) -> str:
+        """How each of its host namespaces begins. Another tenant's may begin so too."""
+        return f"{self.name}-"[:57]
 
     @cached_property
     def annotations(self) -> dict[str, str]:

@@ -157,6 +157,24 @@ def test_an_external_redis_replaces_the_bundled_one(render, redis, secrets):
         {"settings": {"gateway": {**GATEWAY, "gateway_class_status": False}}},
         {"settings": {"tenants": {**TENANTS, "check_backends": False}}},
         {"namespaces": ["shop"], "settings": {"tenants": {"virtual_clusters": True}}},
+        {"settings": {"tenants": {**TENANTS, "check_routes": True, "check_endpoints": True}}},
+        {
+            "settings": {
+                "tenants": {
+                    "defaults": {"copy_certificates": True, "gateways": ["infra/edge"]},
+                    "clusters": [{"name": "a", "kubeconfig": "a", "copy_certificates": False}],
+                }
+            }
+        },
+        {
+            "settings": {
+                "tenants": {
+                    "virtual_clusters": True,
+                    "defaults": {"copy_certificates": True},
+                    "virtual_cluster_policies": {"a/b": {"endpoint_cidrs": ["10.1.0.0/16"]}},
+                }
+            }
+        },
     ],
 )
 def test_the_roles_are_exactly_what_the_code_asks_for(render, tmp_path, monkeypatch, values):

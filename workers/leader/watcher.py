@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import structlog
@@ -13,7 +14,7 @@ from tasks.runtime.kube.stream import EventStream
 from tasks.runtime.objects import Resource
 from tasks.runtime.retry import Backoff, retry_after
 from tasks.runtime.store.connection import StoreError
-from tasks.runtime.system import Change
+from tasks.runtime.system import Change, RetryAfter
 
 log = structlog.get_logger()
 
@@ -39,11 +40,13 @@ class Watcher(threading.Thread):
         namespace: str | None = None,
         labels: str = "",
         fields: str = "",
+        shared: RetryAfter | None = None,
     ) -> None:
         super().__init__(name=f"watch {resource.plural}", daemon=True)
         self._kube = kube
         self._resource = resource
         self._deliver = handle
+        self._shared = shared
         self._namespace = namespace
         self._selectors: dict[str, Any] = {"labels": labels, "fields": fields}
         self._log = log.bind(resource=resource.plural, namespace=namespace)
@@ -62,6 +65,9 @@ class Watcher(threading.Thread):
         while not self._stopping.is_set():
             opened, error = time.monotonic(), None
             try:
+                if self._shared and (seconds := self._shared.remaining()):
+                    self._stopping.wait(seconds)
+                    continue
                 if not self._version:
                     self._list()
                     opened, reported = time.monotonic(), ""
@@ -82,6 +88,9 @@ class Watcher(threading.Thread):
             lasted = self._version and time.monotonic() - opened > _HEALTHY_AFTER
             failures = 0 if lasted else failures + 1
             delay = _CRD_POLL if isinstance(error, NotServed) else _BACKOFF.delay(failures)
+            if self._shared and retry_after(error):
+                with suppress(StoreError):
+                    self._shared.note(retry_after(error))
             self._stopping.wait(max(delay, retry_after(error)))
 
     def _list(self) -> None:

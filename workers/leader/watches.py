@@ -88,6 +88,7 @@ class Watches(threading.Thread):
                 namespace=namespace,
                 labels=watch.labels,
                 fields=watch.fields,
+                shared=watch.retry_after,
             )
             watcher.start()
             yield watcher

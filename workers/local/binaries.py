@@ -80,6 +80,14 @@ PROMETHEUS = (
         ("bin/prometheus",),
     ),
 )
+TRAEFIK = (
+    Package(
+        "traefik-3.7.1-h1266ff2_0.conda",
+        "3b807f754028a8c3df7e3f3abc88c441b33dc6d85601ec14faaca91b106a448a",
+        88_791_000,
+        ("bin/traefik",),
+    ),
+)
 COMPOSE = (
     Package(
         "docker-compose-5.5.1-hfc2019e_0.conda",

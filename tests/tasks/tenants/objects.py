@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tasks.tenants import rules
+from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.settings import Policy
 from tasks.tenants.tenant import Tenant
 
@@ -17,7 +17,7 @@ def spec(*hosts, path="/", **more):
 
 def ingress(body=None, **metadata):
     metadata = {"name": "web", "namespace": "default", "uid": "u1", **metadata}
-    return {"metadata": metadata, "spec": body or spec("acme.example")}
+    return {"kind": "Ingress", "metadata": metadata, "spec": body or spec("acme.example")}
 
 
 def tenant(name="acme", **policy):
@@ -25,4 +25,7 @@ def tenant(name="acme", **policy):
 
 
 def copy_of(original, owner=None, copy=None):
-    return rules.wanted_copy(owner or tenant(), original, copy, "cluster-1")
+    wanted = MIRRORS[original["kind"].lower()].wanted(
+        owner or tenant(), original, copy, "cluster-1"
+    )
+    return {"kind": original["kind"], **wanted}

@@ -26,7 +26,7 @@ def cluster_key(given):
 
 
 def collision(given):
-    first, second = (names.IngressKey(each["cluster"], each["namespace"], "web") for each in given)
+    first, second = (names.Key(each["cluster"], each["namespace"], "web") for each in given)
     original = {"metadata": {"name": first.namespace, "uid": "n1"}}
     namespace = rules.new_namespace(tenant(first.tenant), original)
     assert namespace["metadata"]["name"] == names.host_namespace(second.tenant, second.namespace)

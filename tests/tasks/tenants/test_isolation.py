@@ -10,7 +10,8 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
 from tasks.runtime.system import Request
-from tasks.tenants import hostnames, names
+from tasks.tenants import names
+from tasks.tenants.mirrors.kinds import INGRESS
 from tasks.tenants.tasks import DOWNWARD
 from tests.tasks.tenants.objects import spec
 from tests.tasks.tenants.world import record_requests
@@ -39,7 +40,7 @@ def serving(world, host):
     return [
         annotations_of(obj).get(names.CLUSTER)
         for obj in world.host.list(INGRESSES)
-        if host in hostnames.served_by(obj["spec"])
+        if host in INGRESS.hosts(obj["spec"])
     ]
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tasks.runtime import dns
 from tasks.runtime.errors import BadInput, Refused
-from tasks.tenants import hostnames, kubeconfigs, metrics, names, rules
-from tasks.tenants.hostnames import HostIndex
+from tasks.tenants import claims, kubeconfigs, metrics, names, rules
+from tasks.tenants.claims import ClaimIndex
+from tasks.tenants.mirrors.kinds import INGRESS
 from tasks.tenants.tenant import InAnnotation
 from tests.tasks.tenants.objects import BACKEND, copy_of, ingress, spec, tenant
 from workers.systems import read_settings
@@ -46,7 +47,7 @@ def test_names_are_always_valid(first, second):
 @pytest.mark.parametrize("key", ["", "a/b", "a/b/c/d", "a//c", "a/../c", "a/b/C", "a/b/c?x"])
 def test_a_malformed_key_is_refused(key):
     with pytest.raises(BadInput, match="TENANT/NAMESPACE/NAME"):
-        names.IngressKey.parse(key)
+        names.Key.parse(key)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_a_malformed_key_is_refused(key):
     ],
 )
 def test_policy(body, policy, reason):
-    refusal = rules.policy_refusal(tenant(**policy), ingress(body))
+    refusal = INGRESS.refusal(tenant(**policy), ingress(body))
     assert (refusal and refusal.reason) == (reason and f"{reason}NotAllowed")
 
 
@@ -80,7 +81,7 @@ def test_the_legacy_class_annotation_cannot_evade_the_list_of_classes():
     legacy = "kubernetes.io/ingress.class"
     asking = ingress(annotations={legacy: "inner"})
     assert legacy not in copy_of(asking)["metadata"]["annotations"]
-    assert rules.policy_refusal(tenant(annotations=[legacy]), asking).reason == "ClassNotAllowed"
+    assert INGRESS.refusal(tenant(annotations=[legacy]), asking).reason == "ClassNotAllowed"
 
 
 @pytest.mark.parametrize(
@@ -116,8 +117,8 @@ def test_one_update_settles_a_copy_and_no_key_changes_its_owner(own, notes, host
     original = ingress(labels=own, annotations=notes)
     before = ingress(namespace="acme-default", labels=host, annotations=host_notes)
     after = copy_of(original, copy=before)
-    assert rules.is_in_step(copy_of(original, copy=after), after)
-    assert rules.own_origin("kubetend", after) == ("acme", "default", "web")
+    assert INGRESS.is_in_step(copy_of(original, copy=after), after)
+    assert rules.own_origin("kubetend", after) == names.Key("acme", "default", "web")
     assert rules.is_copy_of(original, after)
 
 
@@ -145,17 +146,23 @@ def test_the_hosts_default_class_is_kept():
         ("*.x.example", "x.example", False),
         ("*.x.example", "b.a.x.example", False),
         ("*.x.example", "*.a.x.example", False),
+        ("**.x.example", "b.a.x.example", True),
+        ("**.x.example", "*.x.example", True),
+        ("**.x.example", "*.a.x.example", True),
+        ("**.x.example", "**.a.x.example", True),
+        ("**.x.example", "x.example", False),
+        ("**.a.x.example", "*.x.example", False),
         ("*", "*", True),
         ("*", "localhost", False),
     ],
 )
 def test_collisions_are_mutual_and_foreseen(first, second, collide):
     for held, asked in ((first, second), (second, first)):
-        index = HostIndex()
+        index = ClaimIndex()
         index.add([held], "holder")
         assert bool(index.colliding([asked])) == collide
         if collide and held != "*":
-            assert hostnames.could_collide(tenant(domains=[held.removeprefix("*.")]), asked)
+            assert claims.could_collide(tenant(domains=[held.lstrip("*.")]), asked)
 
 
 def test_differences_name_each_field():

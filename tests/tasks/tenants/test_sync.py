@@ -113,20 +113,20 @@ def test_a_refusal_is_an_event_and_keeps_the_last_good_copy(a):
 
 
 def test_dropped_annotations_and_missing_backends_are_events(world, a):
-    snippet = "nginx.org/server-snippets"
+    rewrite = "nginx.org/rewrites"
     body = spec(a.domain, tls=[{"hosts": [a.domain], "secretName": "cert"}])
-    assert snippet not in a.synced(body=body, annotations={snippet: "x"})["metadata"]["annotations"]
+    assert rewrite not in a.synced(body=body, annotations={rewrite: "x"})["metadata"]["annotations"]
     said = a.events(a.get())
-    assert snippet in said["AnnotationsNotAllowed"]
+    assert rewrite in said["AnnotationsNotAllowed"]
     assert "Secret cert, Service web" in said["BackendMissing"]
 
-    a.patrol()
-    assert a.found() == {("web", "backend")}
     world.host.create(SECRETS, {"metadata": {"name": "cert", "namespace": a.place()}})
     metadata = {"name": "web", "namespace": a.place()}
     world.host.create(SERVICES, {"metadata": metadata, "spec": {"clusterIP": "None"}})
     a.patrol()
-    assert a.found() == set()
+    assert a.found() == {("web", "backend"), ("web", "dropped")}
+    assert "Service web has no port 80" in a.events(a.get())["BackendUnusable"]
+    assert "Secret cert is no key pair" in a.events(a.get())["BackendUnusable"]
 
 
 def test_what_the_host_rejects_is_an_event_and_leaves_no_placeholder(world, a):

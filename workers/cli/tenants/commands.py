@@ -10,11 +10,11 @@ from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import EVERYTHING
 from tasks.runtime.text import plural
 from tasks.tenants import names, offboarding, reports
+from tasks.tenants.differences import DOWNWARD_KINDS, UPWARD_KINDS
 from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
 from tasks.tenants.state import State
-from tasks.tenants.survey import DOWNWARD_KINDS, UPWARD_KINDS
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option, wait_options
@@ -27,7 +27,7 @@ _ROSTER_TIMEOUT = 60.0
 
 @click.group()
 def tenants() -> None:
-    """Keep tenants' Ingresses and their host copies consistent."""
+    """Keep tenants' sites and their host copies consistent."""
 
 
 @tenants.command()
@@ -51,10 +51,10 @@ def patrol(
     wait: bool,
     timeout: float,
 ) -> None:
-    """Compare tenants' Ingresses with their copies, and repair the differences.
+    """Compare tenants' objects with their copies, and repair the differences.
 
     A stale copy is deleted by the second patrol in a row that finds it. Exits 1 if a tenant
-    fails, an Ingress is refused, or a dry run finds drift.
+    fails, an object is refused, or a dry run finds drift.
 
     \b
     Examples:
@@ -104,7 +104,8 @@ def patrol(
 def status(shell: Shell) -> None:
     """Show each tenant's health, counts and last successful patrol.
 
-    Exits 1 if a tenant is failing, stopped or capped, or has departed and left copies.
+    Exits 1 if a tenant is failing, stopped or capped, has departed and left copies, or has a site
+    that is served more openly than it asked.
 
     \b
     Example:
@@ -124,7 +125,7 @@ def status(shell: Shell) -> None:
 def offboard(shell: Shell, name: str, yes: bool) -> None:
     """Delete a departed tenant's copies and its identity pin.
 
-    Its host namespaces stay, since they may hold more than Ingresses.
+    Its host namespaces stay, since they may hold more than copies.
 
     \b
     Example:
@@ -132,10 +133,14 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
     """
     _require_departed(shell, names.checked_tenant(name))
     runtime = shell.fleet.runtime
-    keys = Host(runtime).copies_by_tenant().get(name, [])
+    host = Host(runtime)
+    keys = host.copies_by_tenant().get(name, [])
+    if host.unreadable:
+        kinds = ", ".join(sorted(host.unreadable))
+        render.note(f"You may not list {kinds}, so any copies of those stay.", fg="yellow")
     if keys and not yes:
         for key in keys[:_MOST_LISTED]:
-            render.note(f"  {names.host_namespace(name, key.namespace)}/{key.name}")
+            render.note(f"  {key._replace(namespace=key.host_namespace).local}")
         if hidden := keys[_MOST_LISTED:]:
             render.note(f"  ... and {len(hidden):,} more")
         _confirm(f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?")
@@ -160,7 +165,7 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
 def repin(shell: Shell, name: str, uid: uuid.UUID) -> None:
     """Accept a rebuilt cluster as the tenant. UID is that of its kube-system namespace.
 
-    Patrols then delete the copies of Ingresses that the new cluster lacks, so restore those first.
+    Patrols then delete the copies of objects that the new cluster lacks, so restore those first.
 
     \b
     Example:

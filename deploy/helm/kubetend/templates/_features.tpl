@@ -19,6 +19,20 @@ or to the names of the objects that its rules are limited to.
 {{- if $on.tenants }}
   {{- $_ := set $on "tenants.check_backends" (dig "check_backends" true $tenants) }}
   {{- $_ := set $on "tenants.virtual_clusters" $tenants.virtual_clusters }}
+  {{- $_ := set $on "tenants.check_endpoints" $tenants.check_endpoints }}
+  {{- $_ := set $on "tenants.check_routes" $tenants.check_routes }}
+  {{- $policies := $tenants.clusters | default list }}
+  {{- if $tenants.virtual_clusters }}
+    {{- $policies = concat $policies (values ($tenants.virtual_cluster_policies | default dict)) (list dict) }}
+  {{- end }}
+  {{- range $policy := $policies }}
+    {{- range list "copy_certificates" "endpoint_cidrs" "gateways" }}
+      {{- $own := index $policy . }}
+      {{- if ternary (get ($tenants.defaults | default dict) .) $own (kindIs "invalid" $own) }}
+        {{- $_ := set $on (print "tenants." .) true }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
   {{- range $tenants.clusters }}
     {{- with .secret }}
       {{- $atHome := eq (.namespace | default $.Release.Namespace | toString) $.Release.Namespace }}
