@@ -1,8 +1,18 @@
 import socket
 
 import pytest
+import yaml
 
+from tasks.runtime.objects import Resource
+from tasks.tenants import names
+from tests.support.data import upstream
+from tests.support.waiting import eventually
 from tests.tasks.tenants.world import World
+from workers.sandbox.cluster import OWN_CRDS
+
+CRDS = Resource(
+    "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
+)
 
 
 @pytest.fixture(scope="session")
@@ -11,6 +21,20 @@ def tenant_servers(sandbox):
     for server in servers:
         server.wait()
     return servers
+
+
+@pytest.fixture(scope="session")
+def gateway_api(install_crds, tenant_servers):
+    """All of its kinds on the host, and HTTPRoutes in the tenants."""
+    install_crds("gateway-api")
+    path = upstream("crds", "gateway-api", "gateway.networking.k8s.io_httproutes.yaml")
+    text = (path or OWN_CRDS / "gateway-api/kinds.yaml").read_text()
+    documents = filter(None, yaml.load_all(text, yaml.CSafeLoader))
+    [crd] = [each for each in documents if each["spec"]["names"]["kind"] == "HTTPRoute"]
+    for server in tenant_servers:
+        server.kube.create(CRDS, crd)
+    for server in tenant_servers:
+        eventually(lambda server=server: server.kube.serves(names.HTTP_ROUTES))
 
 
 @pytest.fixture

@@ -2,17 +2,27 @@
 
 from pathlib import Path
 
+from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.settings import Policy
 from tasks.tenants.tenant import Tenant
+from tests.support.certificates import pair, secret_body
 
 BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
+AUTH = "nginx.ingress.kubernetes.io/auth-type"
 ADDRESS = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
 
 
 def spec(*hosts, path="/", **more):
     http = {"paths": [{"path": path, "pathType": "Prefix", "backend": BACKEND}]}
     return {"rules": [{"host": h, "http": http} if h else {"http": http} for h in hosts], **more}
+
+
+def backed_by(service, host):
+    body = spec(host)
+    backend = {"service": {"name": service, "port": {"number": 80}}}
+    body["rules"][0]["http"]["paths"][0]["backend"] = backend
+    return body
 
 
 def ingress(body=None, **metadata):
@@ -29,3 +39,49 @@ def copy_of(original, owner=None, copy=None):
         owner or tenant(), original, copy, "cluster-1"
     )
     return {"kind": original["kind"], **wanted}
+
+
+def service(name="web", **more):
+    ports = [{"name": "http", "port": 80, "targetPort": 8080, "protocol": "TCP"}]
+    return {"kind": "Service", "metadata": _named(name), "spec": {"ports": ports, **more}}
+
+
+def endpoints(*addresses, **more):
+    return [{"addresses": [a], "conditions": {"ready": True}, **more} for a in addresses]
+
+
+def endpoint_slice(*addresses, of="web", name=None, **more):
+    return {
+        "kind": "EndpointSlice",
+        "metadata": {**_named(name or f"{of}-1"), "labels": {names.SERVICE_NAME: of}},
+        "addressType": "IPv4",
+        "ports": [{"name": "http", "port": 8080, "protocol": "TCP"}],
+        "endpoints": endpoints(*addresses),
+        **more,
+    }
+
+
+def secret(*hosts, name="tls", **options):
+    return {"kind": "Secret", "metadata": _named(name), **secret_body(*pair(*hosts, **options))}
+
+
+def tls(host, name="tls"):
+    return spec(host, tls=[{"hosts": [host], "secretName": name}])
+
+
+def route(*hosts, gateway="infra/edge", name="web", backend=(), **rule):
+    """With the defaults that the real CRD fills in, since the sandbox's own sets none."""
+    namespace, _, gateway = gateway.partition("/")
+    parent = {"group": names.GATEWAYS.group, "kind": "Gateway", "namespace": namespace}
+    target = {"group": "", "kind": "Service", "name": "web", "port": 80, "weight": 1}
+    matches = [{"path": {"type": "PathPrefix", "value": "/"}}]
+    body = {
+        "parentRefs": [{**parent, "name": gateway}],
+        "rules": [{"matches": matches, "backendRefs": [{**target, **dict(backend)}], **rule}],
+    }
+    body |= {"hostnames": [*hosts]} if hosts else {}
+    return {"kind": "HTTPRoute", "metadata": _named(name), "spec": body}
+
+
+def _named(name):
+    return {"name": name, "namespace": "default", "uid": "u1"}

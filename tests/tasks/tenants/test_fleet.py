@@ -6,39 +6,21 @@ from pathlib import Path
 
 from tasks.runtime import pause
 from tasks.runtime.objects import INGRESSES, dig, uid_of
+from tasks.tenants.permissions import in_tenant
+from tasks.tenants.settings import Policy
 from tasks.tenants.tasks import SYSTEM
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import ADDRESS, spec
-from tests.tasks.tenants.world import token_with
-
-# What the documentation tells a tenant to grant.
-TENANT_RULES = [
-    {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]},
-    {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
-    {
-        "apiGroups": [INGRESSES.group],
-        "resources": ["ingresses"],
-        "verbs": ["get", "list", "watch", "patch"],
-    },
-    {"apiGroups": [INGRESSES.group], "resources": ["ingresses/status"], "verbs": ["update"]},
-]
+from tests.tasks.tenants.world import rules_of, token_with
 
 
 def test_the_fleet_syncs_by_events_and_survives_its_faults(
     world, a, b, sandbox, own_redis, tmp_path
 ):
-    rules = [
-        {
-            "apiGroups": [p.group],
-            "resources": p.resources,
-            "verbs": p.verbs,
-            "resourceNames": p.names,
-        }
-        for p in [*SYSTEM.permissions(world.fleet.settings), pause.PERMISSION]
-    ]
+    rules = rules_of([*SYSTEM.permissions(world.fleet.settings), pause.PERMISSION])
     token = token_with(world.host, world.id, rules)
     kubeconfig = sandbox.api.write_kubeconfig(tmp_path / "host", token=token)
-    a.lead_to(token=token_with(a.kube, world.id, TENANT_RULES))
+    a.lead_to(token=token_with(a.kube, world.id, rules_of(in_tenant([Policy()]))))
 
     # Drift from before any leader ran. Beat is too slow to help with anything here.
     for name in ("bent", "gone"):

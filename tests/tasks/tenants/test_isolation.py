@@ -1,39 +1,16 @@
 """Two tenants cannot take each other's namespace or host name."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from threading import Barrier
 
 import pytest
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
-from tasks.runtime.system import Request
 from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import INGRESS
-from tasks.tenants.tasks import DOWNWARD
 from tests.tasks.tenants.objects import spec
-from tests.tasks.tenants.world import record_requests
-
-
-def unguarded(runtime, key, failures=0):
-    """A pass with no claim in Redis, as after a pause or a flush."""
-    try:
-        return DOWNWARD.run(runtime, Request(key, failures)).verdict
-    except KubetendError:
-        return "failed"
-
-
-def at_once(world, *keys):
-    barrier = Barrier(len(keys))
-
-    def run(key):
-        barrier.wait()
-        return unguarded(world.fleet.runtime, key)
-
-    with ThreadPoolExecutor(len(keys)) as pool:
-        return list(pool.map(run, keys))
+from tests.tasks.tenants.world import at_once, record_requests, unguarded
 
 
 def serving(world, host):

@@ -1,15 +1,29 @@
 """A real host and two real tenants, `a` and `b`, under names that no other test uses."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
+from threading import Barrier
 
-from tasks.runtime.errors import AlreadyExists, NotFound
-from tasks.runtime.objects import EVENTS, INGRESSES, NAMESPACES, Resource, name_of, uid_of
-from tasks.runtime.system import Change
+from tasks.runtime.errors import AlreadyExists, KubetendError, NotFound, NotServed
+from tasks.runtime.objects import (
+    EVENTS,
+    INGRESSES,
+    NAMESPACES,
+    Resource,
+    annotations_of,
+    name_of,
+    uid_of,
+)
+from tasks.runtime.system import Change, Request
 from tasks.tenants import names
+from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
+from tests.support.systems import stored_findings
 from tests.tasks.tenants.objects import spec
+from workers.rbac import rule
 
 ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
 RBAC = "rbac.authorization.k8s.io"
@@ -35,6 +49,28 @@ class Side:
         metadata = {"name": name, "namespace": namespace, **metadata}
         body = body or spec(f"{name}.{self.domain}")
         return self.kube.create(INGRESSES, {"metadata": metadata, "spec": body})
+
+    def put(self, *objects, namespace="default"):
+        """Create objects of any kind in the tenant, or replace their content."""
+        with suppress(AlreadyExists):
+            self.kube.create(NAMESPACES, {"metadata": {"name": namespace}})
+        return [put(self.kube, obj, namespace) for obj in objects][-1]
+
+    def original(self, kind, name="web"):
+        return self.kube.get(MIRRORS[kind].resource, "default", name)
+
+    def copy_of(self, kind, name="web"):
+        return self.world.host.find(MIRRORS[kind].resource, self.place(), name)
+
+    def sync(self, kind, name="web"):
+        return self.world.fleet.run(DOWNWARD, str(names.Key(self.name, "default", name, kind)))
+
+    def notice(self, kind="ingress", name="web"):
+        return annotations_of(self.original(kind, name)).get(names.REFUSED, "")
+
+    def findings(self):
+        found = stored_findings(self.world.fleet, SYSTEM)
+        return {(f.code, f.subject.replace(f"/{self.place()}", "")): f for f in found}
 
     def synced(self, name="web", body=None, **metadata):
         self.add(name, body, **metadata)
@@ -113,6 +149,14 @@ class World:
         self.state = State(self.fleet.runtime)
         return self.fleet
 
+    def allow(self, fleet=(), **policy):
+        """Give both tenants that policy, and each its own range of pods."""
+        clusters = [
+            side.settings(**{"endpoint_cidrs": [cidr], "copy_certificates": True, **policy})
+            for side, cidr in ((self.a, "10.244.7.0/24"), (self.b, "10.244.8.0/24"))
+        ]
+        return self.configure(fleet, clusters=clusters, interval="1h")
+
     def watches(self):
         return list(SYSTEM.watches(self.fleet.runtime))
 
@@ -121,11 +165,22 @@ class World:
         return self.fleet.drain()
 
     def close(self):
-        for kube in (self.a.kube, self.b.kube, self.host):
-            for obj in list(kube.list(INGRESSES)):
-                if kube is not self.host or self.id in obj["metadata"]["namespace"]:
+        for kube, mirror in product((self.a.kube, self.b.kube, self.host), MIRRORS.values()):
+            with suppress(NotServed):
+                for obj in list(kube.list(mirror.resource)):
+                    if kube is self.host and self.id not in obj["metadata"]["namespace"]:
+                        continue
                     with suppress(NotFound):
-                        kube.delete(INGRESSES, obj)
+                        kube.delete(mirror.resource, obj)
+
+
+def put(kube, obj, namespace):
+    resource = MIRRORS[obj["kind"].lower()].resource
+    metadata = {**obj["metadata"], "namespace": namespace, "uid": None}
+    if present := kube.find(resource, namespace, name_of(obj)):
+        del metadata["uid"]
+        return kube.patch(resource, present, {**obj, "metadata": metadata})
+    return kube.create(resource, {**obj, "metadata": metadata})
 
 
 def record_requests(monkeypatch, kube, before=lambda _method, _path: None):
@@ -153,3 +208,26 @@ def token_with(kube, name, rules):
     role = {"apiGroup": RBAC, "kind": "ClusterRole", "name": name}
     kube.create(BINDINGS, {"metadata": {"name": name}, "subjects": [subject], "roleRef": role})
     return kube.post(ACCOUNTS, account, "token", {"spec": {}})["status"]["token"]
+
+
+def rules_of(permissions):
+    return [rule(permission) for permission in permissions]
+
+
+def unguarded(runtime, key, failures=0):
+    """A pass with no claim in Redis, as after a pause or a flush."""
+    try:
+        return DOWNWARD.run(runtime, Request(key, failures)).verdict
+    except KubetendError:
+        return "failed"
+
+
+def at_once(world, *keys):
+    barrier = Barrier(len(keys))
+
+    def run(key):
+        barrier.wait()
+        return unguarded(world.fleet.runtime, key)
+
+    with ThreadPoolExecutor(len(keys)) as pool:
+        return list(pool.map(run, keys))
