@@ -1,6 +1,6 @@
-"""What a patrol of unchanged Ingresses costs, beside listing and parsing both sides.
+"""What a patrol of unchanged Ingresses and their backends costs, beside listing both sides.
 
-    ./dev python -m benchmarks.tenants [--ingresses 10000] [--pace]
+    ./dev python -m benchmarks.tenants [--ingresses 10000] [--per-service 50] [--pace]
 
 A real host and a real tenant are filled to a tenth of the size and measured, then filled and
 measured again. Each measurement is a fresh process. Exits 1 if a target is missed.
@@ -8,6 +8,7 @@ measured again. Each measurement is a fresh process. Exits 1 if a target is miss
 With --pace, a real fleet instead copies one tenant's Ingresses, before and while another hangs.
 """
 
+import base64
 import multiprocessing
 import re
 import signal
@@ -19,13 +20,15 @@ from pathlib import Path
 from typing import Any
 
 import click
+import trustme
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.logs import configure_logging
-from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, SERVICES, Object
+from tasks.runtime.objects import INGRESSES, NAMESPACES, Object
 from tasks.runtime.passes import run_message
-from tasks.tenants import rules
+from tasks.tenants import names, rules
 from tasks.tenants.directory import directory_of
+from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL
 from workers.demo.stage import Stage
@@ -35,16 +38,16 @@ from workers.systems import read_settings
 
 TENANT = "acme"
 PER_NAMESPACE = 500
-SERVICES_PER_NAMESPACE = 10
 ROUNDS = 5
 PACE_SAMPLES = 50
 
 
-def ingress(number: int, namespace: str) -> Object:
-    host, service = f"app-{number}.acme.example", f"web-{number % SERVICES_PER_NAMESPACE}"
+def ingress(number: int, namespace: str, service: str = "web") -> Object:
+    host = f"app-{number}.acme.example"
     backend = {"service": {"name": service, "port": {"number": 80}}}
     paths = [{"path": "/", "pathType": "Prefix", "backend": backend}]
     return {
+        "kind": "Ingress",
         "metadata": {
             "name": f"app-{number}",
             "namespace": namespace,
@@ -53,33 +56,55 @@ def ingress(number: int, namespace: str) -> Object:
         },
         "spec": {
             "rules": [{"host": host, "http": {"paths": paths}}],
-            "tls": [{"hosts": [host], "secretName": "tls"}],
+            "tls": [{"hosts": [host], "secretName": service}],
         },
     }
 
 
-def fill(sandbox: Sandbox, server: ApiServer, values: Object, numbers: range) -> None:
+def backend(namespace: str, name: str, addresses: list[str]) -> list[Object]:
+    """A Service and its EndpointSlice."""
+    metadata = {"name": name, "namespace": namespace}
+    service = {"metadata": metadata, "spec": {"ports": [{"port": 80, "targetPort": 8080}]}}
+    pods = {
+        "metadata": {**metadata, "labels": {names.SERVICE_NAME: name}},
+        "addressType": "IPv4",
+        "ports": [{"port": 8080}],
+        "endpoints": [{"addresses": [each], "conditions": {"ready": True}} for each in addresses],
+    }
+    return [{"kind": "Service", **service}, {"kind": "EndpointSlice", **pods}]
+
+
+def fill(
+    sandbox: Sandbox, server: ApiServer, values: Object, numbers: range, per_service: int
+) -> None:
     runtime = Runtime(read_settings(values))
     directory = directory_of(runtime)
     tenant = directory.tenants()[TENANT]
     cluster_uid, host = directory.connect(tenant).identity(), sandbox.kube
+    issued = trustme.CA().issue_cert("*.acme.example")
+    pems = {"tls.crt": issued.cert_chain_pems[0], "tls.key": issued.private_key_pem}
+    data = {key: base64.b64encode(pem.bytes()).decode() for key, pem in pems.items()}
 
-    def add_pair(number: int) -> None:
-        made = server.kube.create(INGRESSES, ingress(number, f"ns-{number // PER_NAMESPACE}"))
-        host.create(INGRESSES, rules.wanted_copy(tenant, made, None, cluster_uid))
+    def add_site(number: int) -> None:
+        namespace, position = f"ns-{number // PER_NAMESPACE}", number % PER_NAMESPACE
+        name = f"web-{position // per_service}"
+        objects = [ingress(number, namespace, name)]
+        if position % per_service == 0:
+            objects += backend(namespace, name, [f"10.244.0.{last}" for last in (1, 2, 3)])
+            secret = {"kind": "Secret", "type": "kubernetes.io/tls", "data": data}
+            objects.append({**secret, "metadata": {"name": name, "namespace": namespace}})
+        for obj in objects:
+            mirror = MIRRORS[obj["kind"].lower()]
+            made = server.kube.create(mirror.resource, obj)
+            host.create(mirror.resource, mirror.wanted(tenant, made, None, cluster_uid))
 
     for number in numbers:
         if number % PER_NAMESPACE == 0:
             name = f"ns-{number // PER_NAMESPACE}"
             original = server.kube.create(NAMESPACES, {"metadata": {"name": name}})
             host.create(NAMESPACES, rules.new_namespace(tenant, original))
-            place = tenant.host_namespace(name)
-            host.create(SECRETS, {"metadata": {"name": "tls", "namespace": place}})
-            for index in range(SERVICES_PER_NAMESPACE):
-                metadata = {"name": f"web-{index}", "namespace": place}
-                host.create(SERVICES, {"metadata": metadata, "spec": {"clusterIP": "None"}})
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(add_pair, numbers))
+        list(pool.map(add_site, numbers))
 
 
 def measure(values: Object) -> dict[str, float]:
@@ -88,11 +113,13 @@ def measure(values: Object) -> dict[str, float]:
     runtime = Runtime(read_settings(values), lambda *message: messages.append(message))
     configure_logging(runtime.settings.log)
     directory = directory_of(runtime)
-    clients = (runtime.kube, directory.connect(directory.tenants()[TENANT]).kube)
+    tenant = directory.tenants()[TENANT]
+    clients = (runtime.kube, directory.connect(tenant).kube)
+    resources = [mirror.resource for mirror in MIRRORS.values() if mirror.is_on(tenant.policy)]
     listing, patrolling = [], []
     for _ in range(ROUNDS + 1):
         started = time.process_time()
-        listed = sum(len(page["items"]) for kube in clients for page in kube.pages(INGRESSES))
+        listed = sum(len(p["items"]) for k in clients for each in resources for p in k.pages(each))
         listing.append(time.process_time() - started)
         started = time.process_time()
         runtime.ledger.add(PATROL, [TENANT])
@@ -101,8 +128,8 @@ def measure(values: Object) -> dict[str, float]:
         result = State(runtime).result(TENANT)
         if outcome.verdict != "done" or result.findings:
             raise RuntimeError(f"The patrol was not quiet: {outcome} {result.findings[:1]}")
-        if listed != result.counts["ingresses"] + result.counts["copies"]:
-            raise RuntimeError("The patrol did not see every Ingress.")
+        if listed != 2 * sum(result.copied.values()):
+            raise RuntimeError("The patrol did not see every object.")
     # Unlike ru_maxrss, this does not carry the parent's peak over into the child.
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return {
@@ -116,7 +143,8 @@ def measure(values: Object) -> dict[str, float]:
 def count_writes(*servers: ApiServer) -> int:
     """The servers' own count of requests, accepted or not, to change what a patrol might."""
     line = re.compile(
-        r'^apiserver_request_total\{.*resource="(?:ingresses|namespaces)".*'
+        r'^apiserver_request_total\{.*resource="(?:ingresses|namespaces|services|'
+        r'endpointslices|secrets)".*'
         r'verb="(?:POST|PUT|PATCH|APPLY|DELETE)".* (\d+)$',
         re.MULTILINE,
     )
@@ -170,7 +198,13 @@ def measure_pace(sandbox: Sandbox) -> None:
 @click.command()
 @click.option("--pace", is_flag=True, help="Measure event-to-copy time beside a hung tenant.")
 @click.option("--ingresses", default=10_000, type=click.IntRange(min=10))
-def main(ingresses: int, pace: bool) -> None:
+@click.option(
+    "--per-service",
+    default=50,
+    type=click.IntRange(min=1),
+    help="Ingresses that share a Service and a Secret.",
+)
+def main(ingresses: int, per_service: int, pace: bool) -> None:
     rows = []
     with Sandbox(read_settings().sandbox) as sandbox:
         if pace:
@@ -179,6 +213,7 @@ def main(ingresses: int, pace: bool) -> None:
         server = sandbox.add_api_server(TENANT)
         server.wait()
         cluster = {"name": TENANT, "kubeconfig": server.kubeconfig, "domains": ["acme.example"]}
+        cluster |= {"endpoint_cidrs": ["10.244.0.0/16"], "copy_certificates": True}
         values = {
             "redis_url": sandbox.redis.url,
             "kubeconfig": str(sandbox.api.kubeconfig),
@@ -187,7 +222,7 @@ def main(ingresses: int, pace: bool) -> None:
             "tenants": {"clusters": [cluster], "timeout": 60},
         }
         for numbers in (range(ingresses // 10), range(ingresses // 10, ingresses)):
-            fill(sandbox, server, values, numbers)
+            fill(sandbox, server, values, numbers, per_service)
             before = count_writes(sandbox.api, server)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 row = pool.submit(measure, values).result()
@@ -201,7 +236,7 @@ def main(ingresses: int, pace: bool) -> None:
     small, large = rows
     cost, growth = large["patrol"] / large["listing"], large["patrol"] / small["patrol"]
     targets = {
-        f"patrol / listing: {cost:.2f}, at most 3": cost <= 3,
+        f"patrol / listing: {cost:.2f}, at most 2": cost <= 2,
         f"CPU for ten times the objects: {growth:.1f} times, at most 12": growth <= 12,
         f"peak memory: {large['peak_mb']:.0f} MB, under 200": large["peak_mb"] < 200,
         "no write and no per-object task": not any(row["writes"] or row["tasks"] for row in rows),

@@ -33,6 +33,7 @@ class Sandbox:
     def __init__(
         self, settings: SandboxSettings, *, pace: float = 0.0, api_flags: Sequence[str] = ()
     ) -> None:
+        self.settings = settings
         self.binaries = binaries.install(binaries.CONTROL_PLANE + binaries.REDIS, settings)
         self.group = ProcessGroup()
         try:

@@ -50,10 +50,10 @@ class Edge:
         self._listeners: list[socket.socket] = []
         holder = [sys.executable, "-I", "-S", netns_holder.__file__, self._path, *pods]
         try:
-            self._holder = group.spawn("netns", ["unshare", "--map-root-user", "--net", *holder])
-            self._holder.wait_until(self._socket)
+            self._holder = self._start(
+                "netns", ["unshare", "--map-root-user", "--net", *holder], self._socket
+            )
         except KubetendError as error:
-            group.members[:] = [member for member in group.members if member.name != "netns"]
             raise NoNamespace(
                 "No network namespace can be made here. That takes Linux, util-linux's `unshare` "
                 f"and user namespaces that need no root: see that `unshare -rn true` works. {error}"
@@ -71,12 +71,12 @@ class Edge:
             f"kubernetesingress.ingressendpoint.ip={ADDRESS}",
             *(gateway if routes else ()),
         ]
-        process = self._group.spawn(
+        return self._start(
             "traefik",
             [
                 *("nsenter", f"--target={self._holder.pid}", "--user", "--net"),
                 "--preserve-credentials",
-                binaries.install(binaries.TRAEFIK, settings) / "traefik",
+                str(binaries.install(binaries.TRAEFIK, settings) / "traefik"),
                 "--global.checknewversion=false",
                 "--global.sendanonymoususage=false",
                 "--entrypoints.web.address=127.0.0.1:80",
@@ -84,10 +84,9 @@ class Edge:
                 "--entrypoints.websecure.http.tls=true",
                 *(f"--providers.{each}" for each in providers),
             ],
-            env={"KUBECONFIG": str(api.kubeconfig), "PATH": os.environ.get("PATH", os.defpath)},
+            lambda: self.get("nobody.invalid"),
+            KUBECONFIG=str(api.kubeconfig),
         )
-        process.wait_until(lambda: self.get("nobody.invalid"))
-        return process
 
     def run_pod(self, address: str, text: str) -> None:
         """A stand-in for a pod, which answers every request with that text."""
@@ -125,6 +124,19 @@ class Edge:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def _start(
+        self, name: str, argv: list[str], ready: Callable[[], object], **env: str
+    ) -> Process:
+        """One that fails leaves the group, so that the rest of the sandbox can go on."""
+        process = self._group.spawn(name, argv, {"PATH": os.environ.get("PATH", os.defpath), **env})
+        try:
+            process.wait_until(ready)
+        except KubetendError:
+            process.kill()
+            self._group.members.remove(process)
+            raise
+        return process
 
     def _socket(self) -> socket.socket:
         with socket.socket(socket.AF_UNIX) as asking:

@@ -167,6 +167,46 @@ tenants.check_backends:
     apiGroups: ['']
     resources: [services, secrets]
     verbs: [list]
+tenants.check_endpoints:
+- scope: served
+  rule:
+    apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+tenants.check_routes:
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, grpcroutes, tlsroutes, gateways]
+    verbs: [list]
+tenants.copy_certificates:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    verbs: [list, get, watch, create, update, delete]
+tenants.endpoint_cidrs:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services]
+    verbs: [list, get, watch, create, update, delete]
+- scope: served
+  rule:
+    apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, get, watch, create, update, delete]
+tenants.gateways:
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [list, get, watch, create, update, delete, patch]
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, grpcroutes, tlsroutes, gateways]
+    verbs: [list]
 tenants.secret_at_home:
 - scope: home
   rule:
