@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Denied, KubetendError, NotFound, NotServed
+from tasks.runtime.errors import KubetendError, NotFound, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     INGRESSES,
@@ -35,6 +35,7 @@ from tasks.tenants.mirrors import acme, httproute
 from tasks.tenants.mirrors.contract import Site
 from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
 from tasks.tenants.names import Key
+from tasks.tenants.rights import may_list
 from tasks.tenants.rules import Refusal
 from tasks.tenants.tenant import Tenant
 
@@ -102,9 +103,10 @@ class Others:
 def _where_allowed(
     kube: Kube, resource: Resource, labels: str, *, required: bool
 ) -> Iterator[Object]:
-    """A denial is an error only where a setting has asked for the permission."""
-    with suppress(NotServed), suppress(*(() if required else (Denied,))):
-        yield from kube.list(resource, labels=labels)
+    """Where a setting has asked for the permission, the lack of it is an error."""
+    with suppress(NotServed):
+        if required or may_list(kube, resource):
+            yield from kube.list(resource, labels=labels)
 
 
 def _is_tenants_solver(kube: Kube, tenant: Tenant, obj: Object) -> bool:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from tasks.runtime import certificates, dns
 from tasks.runtime.certificates import BadCertificate, Certificate
 from tasks.runtime.clock import format_time
-from tasks.runtime.errors import Denied
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     ENDPOINT_SLICES,
@@ -22,6 +21,7 @@ from tasks.runtime.objects import (
 from tasks.tenants import names
 from tasks.tenants.mirrors.contract import Uses
 from tasks.tenants.mirrors.kinds import SECRET
+from tasks.tenants.rights import may_list
 from tasks.tenants.rules import Refusal
 from tasks.tenants.settings import Policy
 
@@ -43,7 +43,6 @@ class Backends:
         self._ready: dict[Place, set[str]] = defaultdict(set)  # the names of ports that answer
         self._certificates: dict[Place, Certificate | str] = {}  # or why there is none
         self._listed: set[tuple[str, str, str]] = set()
-        self._may_list_endpoints = True
 
     def learn(self, obj: Object) -> None:
         namespace = namespace_of(obj)
@@ -95,12 +94,11 @@ class Backends:
             return ""
         if port not in ports:
             return f"has no port {port}: correct the one or the other"
-        if ports[port] not in self._ready[namespace, name] and self._may_list_endpoints:
-            try:
-                self._list(ENDPOINT_SLICES, namespace)
-            except Denied:  # the finding `unchecked` says so
-                self._may_list_endpoints = False
-        if ports[port] in self._ready[namespace, name] or not self._may_list_endpoints:
+        if ports[port] not in self._ready[namespace, name]:
+            if not may_list(self._kube, ENDPOINT_SLICES, namespace):
+                return ""  # the finding `unchecked` says so
+            self._list(ENDPOINT_SLICES, namespace)
+        if ports[port] in self._ready[namespace, name]:
             return ""
         return f"has no ready endpoint on the host for port {port}: check its pods"
 

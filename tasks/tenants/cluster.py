@@ -1,12 +1,13 @@
 """One tenant's API server. Whatever goes wrong there is an error for that tenant alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import NAMESPACES, Object, Resource, name_of, namespace_of, uid_of
 from tasks.runtime.retry import retry_after
+from tasks.tenants.rights import may_list
 from tasks.tenants.rules import Refusal
 
 _PERMISSIONS = "`kubetend rbac --tenant` prints the roles that its credentials need."
@@ -66,9 +67,10 @@ class TenantCluster:
 
     def any_visible(self, resource: Resource) -> Object | None:
         """The metadata of one object, if the kind is served and may be listed."""
-        with self._blamed(), suppress(errors.NotServed, errors.Forbidden):
+        with self._blamed():
+            if not (self.kube.serves(resource) and may_list(self.kube, resource)):
+                return None
             return next(iter(next(self.kube.pages(resource, metadata_only=True))["items"]), None)
-        return None
 
     def add_metadata(self, resource: Resource, obj: Object, metadata: Object) -> Object:
         with self._blamed():

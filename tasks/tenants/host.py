@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Denied, NotFound, NotServed
+from tasks.runtime.errors import NotFound
 from tasks.runtime.objects import NAMESPACES, Object, is_terminating
 from tasks.tenants import names, rules
 from tasks.tenants.mirrors.contract import Mirror, Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, INGRESS, MIRRORS, SERVICE, SITES
 from tasks.tenants.names import Key
+from tasks.tenants.rights import may_list
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.tenant import Tenant
 
@@ -44,15 +45,14 @@ class Host:
     def search(self, mirror: Mirror, tenant: str | None = None) -> Iterator[Object]:
         """The metadata of a kind's copies, which may date from when other settings held."""
         labels = self._owned_by(tenant) if tenant else f"{names.INSTALLATION}={self.installation}"
-        try:
-            for obj in self._list(mirror, labels, whole=False):
-                if rules.own_origin(self.installation, obj):
-                    yield obj
-        except (Denied, NotServed) as error:
-            if mirror is INGRESS:
-                raise
-            if isinstance(error, Denied):
-                self.unreadable.add(mirror.resource.plural)
+        resource = mirror.resource
+        if not (resource.version or self.kube.serves(resource)):
+            return
+        if mirror is INGRESS or all(may_list(self.kube, resource, each) for each in self._scopes):
+            found = self._list(mirror, labels, whole=False)
+            yield from (obj for obj in found if rules.own_origin(self.installation, obj))
+        else:
+            self.unreadable.add(resource.plural)
 
     def search_all(self, tenant: str | None = None) -> Iterator[Object]:
         return (obj for mirror in MIRRORS.values() for obj in self.search(mirror, tenant))

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Denied, NotServed
 from tasks.runtime.findings import Finding
 from tasks.runtime.kube import events
 from tasks.runtime.objects import ENDPOINT_SLICES, INGRESSES, Resource
@@ -12,6 +11,7 @@ from tasks.runtime.system import Permission
 from tasks.tenants import findings, names
 from tasks.tenants.mirrors.contract import Mirror, Site
 from tasks.tenants.mirrors.kinds import INGRESS, MIRRORS
+from tasks.tenants.rights import may_list
 from tasks.tenants.settings import Policy, TenantsSettings
 
 _COPYING = ("get", "watch", "create", "update", "delete")
@@ -70,19 +70,11 @@ def in_tenant(policies: Collection[Policy]) -> list[Permission]:
 
 def unchecked(runtime: Runtime, settings: TenantsSettings) -> Iterator[Finding]:
     """The checks that are made only where the host allows them, and that it does not allow."""
-    scope = runtime.settings.scopes[0]
-    if settings.check_backends and _is_denied(runtime, ENDPOINT_SLICES, scope):
+    kube, scopes = runtime.kube, runtime.settings.scopes
+    if settings.check_backends and not all(may_list(kube, ENDPOINT_SLICES, s) for s in scopes):
         yield findings.unchecked("endpoints", "a Service with no ready endpoint")
-    if any(_is_denied(runtime, resource, None) for resource in names.ROUTES):
+    if any(not may_list(kube, each) and kube.serves(each) for each in names.ROUTES):
         yield findings.unchecked("routes", "an Ingress that takes a host route's name")
-
-
-def _is_denied(runtime: Runtime, resource: Resource, scope: str | None) -> bool:
-    try:
-        next(runtime.kube.pages(resource, scope, fields="metadata.name=kubetend"))
-    except (Denied, NotServed) as error:
-        return isinstance(error, Denied)
-    return False
 
 
 def _switched_on(policies: Collection[Policy]) -> list[Mirror]:

@@ -105,14 +105,15 @@ class SyncDown:
         if copy and mirror.is_in_step(wanted, copy):
             self._tell(original, None, copy)
             return done()
-        if not (copy or self._lookout.take_room(tenant, mirror)):
-            return self._refuse(original, rules.over_quota(tenant, mirror.resource.kind), copy)
         claimed = mirror.new_claims(wanted, copy)
         if claimed and (refusal := self._lookout.others(tenant).refusal(self._key, claimed)):
             return self._refuse(original, refusal, copy)
-        namespace = self._host.namespace(self._key) or self._create_namespace()
-        if not rules.owns_namespace(tenant.installation, self._key, namespace):
+        namespace = self._host.namespace(self._key)
+        if namespace and not rules.owns_namespace(tenant.installation, self._key, namespace):
             return self._refuse(original, rules.namespace_taken(name_of(namespace)), copy)
+        if not (copy or self._lookout.take_room(tenant, mirror)):
+            return self._refuse(original, rules.over_quota(tenant, mirror.resource.kind), copy)
+        namespace = namespace or self._create_namespace()
         if is_terminating(namespace):
             return wait(5, f"the host namespace {name_of(namespace)} is being deleted")
         if copy and (keys := self._harmless_drift(wanted, copy)):
@@ -203,7 +204,10 @@ class SyncDown:
         wanted = rules.new_namespace(self._tenant, self._cluster.namespace(self._key.namespace))
         with suppress(errors.AlreadyExists):
             return self._host.kube.create(NAMESPACES, wanted)
-        return self._host.kube.get(NAMESPACES, None, name_of(wanted))
+        found = self._host.kube.get(NAMESPACES, None, name_of(wanted))
+        if not rules.owns_namespace(self._tenant.installation, self._key, found):
+            raise errors.Conflict(f"Another owner has just made the namespace {name_of(found)}.")
+        return found
 
     def _refuse(
         self, original: Object, refusal: Refusal, copy: Object | None, *, withdraw: bool = True

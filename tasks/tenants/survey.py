@@ -190,11 +190,11 @@ class Survey:
         refusal = mirror.refusal(tenant, original)
         if occupant and not self._host.is_ours(key, occupant):
             refusal = rules.name_taken(occupant)
-        elif not (refusal or held or self._room > 0):
-            refusal = rules.over_quota(tenant, mirror.resource.kind)
         elif not refusal:
             wanted = mirror.wanted(tenant, original, None, self._cluster_uid)
             refusal = self._obstacle(mirror, key, wanted, None)
+        if not (refusal or held or self._room > 0):
+            refusal = rules.over_quota(tenant, mirror.resource.kind)
         if refusal:
             self._refused(mirror, key, original, held, refusal)
         else:

@@ -5,7 +5,15 @@ from typing import Any
 
 from tasks.runtime import pause
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import ENDPOINT_SLICES, INGRESSES, SERVICES, Object, dig, name_of
+from tasks.runtime.objects import (
+    ENDPOINT_SLICES,
+    INGRESSES,
+    NAMESPACES,
+    SERVICES,
+    Object,
+    dig,
+    name_of,
+)
 from tasks.runtime.settings import Settings
 from tasks.tenants import names
 from workers.cli import render
@@ -41,6 +49,8 @@ def _prepare(stage: Stage) -> dict[str, Any]:
         "endpoints": [{"addresses": [_POD], "conditions": {"ready": True}}],
     }
     tenant.kube.create(ENDPOINT_SLICES, pods)
+    marks = {names.CLUSTER: _TENANT, names.NAMESPACE: "default"}
+    stage.kube.create(NAMESPACES, {"metadata": {"name": _HOST_NAMESPACE, "annotations": marks}})
     cluster = {"name": _TENANT, "kubeconfig": str(tenant.kubeconfig)}
     policy = {"domains": ["acme.example"], "endpoint_cidrs": ["10.244.7.0/24"]}
     return {"interval": "2s", "clusters": [cluster | policy]}

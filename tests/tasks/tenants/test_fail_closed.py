@@ -242,8 +242,9 @@ def test_a_fight_over_a_key_is_slowed_and_shown_but_a_spec_is_repaired(a):
 
 def test_the_quota_refuses_new_copies_only(world, a, monkeypatch):
     world.configure(clusters=[a.settings(max_objects=2)], check_backends=False)
-    for name in "xyz":
-        a.add(name)
+    for name in "xy":
+        a.synced(name)
+    a.add("z")
     a.patrol()
     assert (a.copies().keys(), a.notice(name="z")[:13]) == ({"x", "y"}, "QuotaExceeded")
     sent = record_requests(monkeypatch, world.fleet.runtime.kube)
