@@ -65,6 +65,8 @@ KINDS = dict(
     ]
 )
 CLASSES, GATEWAYS = KINDS["GatewayClass"], KINDS["Gateway"]
+JUDGED = [kind for kind in KINDS.values() if kind.resource.group == GROUP]  # by `check/`
+GRANTS = Resource(GROUP, None, "referencegrants", "ReferenceGrant")
 
 _KEY = re.compile(
     rf"(?P<kind>\w+)/((?P<namespace>{LABEL})/)?(?P<name>{DOMAIN})@(?P<controller>{CONTROLLER})"

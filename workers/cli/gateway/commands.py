@@ -15,6 +15,7 @@ from tasks.gateway.survey import FINE, ObjectState
 from tasks.gateway.tasks import ASSESS, RECONCILE
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
+from workers.cli.gateway.checking import check, trace
 from workers.cli.gateway.progress import follow
 from workers.cli.options import cluster_options, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
@@ -24,7 +25,11 @@ _MOST_SHOWN = 50
 
 @click.group()
 def gateway() -> None:
-    """Publish Gateway API statuses and keep them true."""
+    """Explain Gateway API routes, and publish statuses that stay true."""
+
+
+gateway.add_command(check)
+gateway.add_command(trace)
 
 
 @gateway.command()

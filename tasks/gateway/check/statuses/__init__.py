@@ -1,0 +1,1 @@
+"""The rules that give each kind its status."""

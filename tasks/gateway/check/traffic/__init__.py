@@ -1,0 +1,1 @@
+"""Which rule takes a request: traces, shadowed rules and takeovers."""
