@@ -18,6 +18,10 @@ _AWAKE: dict[str, dict[str, Any]] = {
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
     "volumes.read_events": {"read_events": True},
+    "gateway.audit": {"audit": True},
+    "gateway.audit_secrets": {"audit": True, "read_secrets": True},
+    "gateway.compute": {"compute": ["example.com/edge"]},
+    "gateway.compute_secrets": {"compute": ["example.com/edge"], "read_secrets": True},
     "gateway.gateway_class_status": {"gateway_class_status": True},
     "tenants.check_backends": {"check_backends": True},
     "tenants.check_endpoints": {"check_endpoints": True},

@@ -1,4 +1,4 @@
-"""Reads a published document, and refuses it whole if any part of it is wrong."""
+"""Reads a published document, and by default refuses it whole if any part of it is wrong."""
 
 import hashlib
 import re
@@ -9,6 +9,7 @@ import orjson
 from pydantic import ValidationError
 
 from tasks.gateway.kinds import KINDS, MOST_OBJECTS, address
+from tasks.gateway.marshalled import unmarshal
 from tasks.gateway.schema import MODELS, Envelope
 from tasks.gateway.settings import GatewaySettings
 from tasks.runtime.config import documents
@@ -30,6 +31,8 @@ class Document:
     revision: int
     complete: bool
     verdicts: dict[str, Object]  # by address
+    rejected: tuple[str, ...] = ()  # what is wrong with each object that was left out
+    resets_revision: bool = False
 
     @property
     def digest(self) -> str:
@@ -38,11 +41,12 @@ class Document:
         return hashlib.sha256(content).hexdigest()
 
 
-def read_file(path: str, settings: Settings) -> Document:
-    return read_text(documents.read_text(path, MOST_BYTES), documents.source_name(path), settings)
+def read_file(path: str, settings: Settings, *, partial: bool = False) -> Document:
+    text = documents.read_text(path, MOST_BYTES)
+    return read_text(text, documents.source_name(path), settings, partial=partial)
 
 
-def read_text(text: str, source: str, settings: Settings) -> Document:
+def read_text(text: str, source: str, settings: Settings, *, partial: bool = False) -> Document:
     if len(text) > MOST_BYTES:
         raise BadInput(f"{source} is larger than {MOST_BYTES // documents.MIB} MiB. Split it up.")
     # Parsing that much YAML takes a minute, and counting its dashes a moment.
@@ -54,10 +58,11 @@ def read_text(text: str, source: str, settings: Settings) -> Document:
             f"{source} holds {len(found)} documents. Publish one at a time; "
             "`kubetend gateway schema` describes it."
         )
-    return validate(found[0], source, settings)
+    return validate(found[0], source, settings, partial=partial)
 
 
-def validate(data: Any, source: str, settings: Settings) -> Document:
+def validate(data: Any, source: str, settings: Settings, *, partial: bool = False) -> Document:
+    """With `partial`, bad objects are left out, and what remains of it prunes nothing."""
     try:
         envelope = Envelope.model_validate(data)
     except ValidationError as error:
@@ -65,22 +70,26 @@ def validate(data: Any, source: str, settings: Settings) -> Document:
     _check_count(len(envelope.objects), source)
     require_configured(envelope.controller_name, settings, f"{source}: controllerName: ")
     verdicts: dict[str, Object] = {}
-    problems = []
+    problems, repeated = [], set()
     for index, item in enumerate(envelope.objects):
         path = f"{source}: objects[{index}]"
         try:
-            where, verdict = _verdict(item, path, settings)
+            where, verdict = _verdict(item, path, settings, envelope.controller_name, partial)
             if where in verdicts:
+                repeated.add(where)
                 raise BadInput(f"{path}: {where} is listed twice. Keep one.")
             verdicts[where] = verdict
         except BadInput as error:
             problems.append(str(error))
-        if len(problems) == _MOST_OBJECTS_BLAMED:
+        if len(problems) == _MOST_OBJECTS_BLAMED and not partial:
             problems.append("Later objects were not checked.")
             break
-    if problems:
+    if problems and not partial:
         raise BadInput("\n".join([*problems, "Nothing was stored. Correct it and publish again."]))
-    return Document(envelope.controller_name, envelope.revision, envelope.complete, verdicts)
+    for where in repeated:
+        del verdicts[where]
+    complete = envelope.complete and not problems
+    return Document(envelope.controller_name, envelope.revision, complete, verdicts, (*problems,))
 
 
 def require_configured(controller: str, settings: Settings, prefix: str = "") -> None:
@@ -101,7 +110,9 @@ def _check_count(count: int, source: str) -> None:
         )
 
 
-def _verdict(item: Any, path: str, settings: Settings) -> tuple[str, Object]:
+def _verdict(
+    item: Any, path: str, settings: Settings, controller: str, partial: bool
+) -> tuple[str, Object]:
     if not isinstance(item, dict):
         raise BadInput(f"{path}: expected a mapping of keys to values")
     name = shorten(str(item.get("kind") or ""), 100)
@@ -109,11 +120,15 @@ def _verdict(item: Any, path: str, settings: Settings) -> tuple[str, Object]:
         raise BadInput(f"{path}.kind: {name!r} cannot be published. {did_you_mean(name, KINDS)}")
     model = MODELS[KINDS[name].shape]
     try:
-        verdict = model.model_validate(item).model_dump(by_alias=True, exclude_none=True)
+        try:
+            checked = model.model_validate(item)
+        except ValidationError:  # tried second, so that the usual form pays nothing for it
+            checked = model.model_validate(unmarshal(item, controller, cut_messages=partial))
     except ValidationError as error:
         # `explain` gives paths inside the object; join them to the object's own.
         lines = str(explain(error, model, path)).replace(f"{path}: ", f"{path}.")
         raise BadInput(lines.replace(f"{path}.the top level", path)) from None
+    verdict = checked.model_dump(by_alias=True, exclude_none=True)
     for field, holder in (("namespace", verdict), ("service.namespace", verdict.get("service"))):
         if holder and "namespace" in holder and not settings.serves(holder["namespace"]):
             raise BadInput(

@@ -14,6 +14,7 @@ CONTROLLER = rf"{DOMAIN}/[A-Za-z0-9/\-._~%!$&'()*+,;=:]+"
 
 MOST_CONDITIONS = 8
 MOST_ADDRESSES = 16
+LONGEST_MESSAGE = 32_768
 MOST_OBJECTS = 100_000  # in one controller's snapshot
 
 Shape = Literal["class", "gateway", "listenerSet", "route", "policy", "conditions"]

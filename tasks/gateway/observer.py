@@ -4,24 +4,26 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from tasks.gateway import parents
 from tasks.gateway.copies import Copies
-from tasks.gateway.kinds import CLASSES, Kind, address, address_of, key_for
+from tasks.gateway.kinds import CLASSES, GATEWAYS, KINDS, Kind, address, address_of, key_for
+from tasks.gateway.owners import Owners
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Forbidden, NotServed
 from tasks.runtime.objects import SERVICES, Object, dig, name_of, namespace_of
 from tasks.runtime.outcome import Outcome, done
-from tasks.runtime.system import Change, Job, Watch
+from tasks.runtime.system import EVERYTHING, Change, Job, Watch
 from tasks.runtime.text import plural
 
 
 def snapshots(runtime: Runtime) -> list[Snapshot]:
     controllers = runtime.settings.section(GatewaySettings).controllers
-    return [Snapshot(runtime.store, controller) for controller in controllers]
+    return [Snapshot.of(runtime, controller) for controller in controllers]
 
 
-def watches(job: Job, runtime: Runtime) -> Iterator[Watch]:
+def watches(job: Job, resync_job: Job, runtime: Runtime) -> Iterator[Watch]:
     settings = runtime.settings.section(GatewaySettings)
     if not settings.controllers:
         return
@@ -29,6 +31,8 @@ def watches(job: Job, runtime: Runtime) -> Iterator[Watch]:
     for kind in settings.kinds:
         if kind is not CLASSES:
             yield Watch(kind.resource, partial(on_objects, job))
+    for kind in (CLASSES, GATEWAYS, KINDS["ListenerSet"]):
+        yield Watch(kind.resource, partial(on_owners, resync_job))
     if any(any(snapshot.gateways().values()) for snapshot in snapshots(runtime)):
         yield Watch(SERVICES, partial(on_services, job))
 
@@ -50,7 +54,7 @@ def on_objects(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
             if (
                 intent.needs_pass(present[where], snapshot.controller)
                 if where in present
-                else intent.verdict  # its pass clears any refusal
+                else intent.is_wanted  # its pass clears any refusal
             )
         ),
     )
@@ -65,6 +69,16 @@ def on_classes(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
         if snapshot.controller in owners:
             keys = (key_for(where, snapshot.controller) for where in snapshot.gateways())
             runtime.ledger.add(job, keys)
+
+
+def on_owners(resync_job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
+    """A parent that has changed hands takes its routes' entries with it."""
+    links = {
+        address_of(c.object): "" if c.type == "DELETED" else parents.link_of(c.object)
+        for c in changes
+    }
+    if links and Owners(runtime).update(links):
+        runtime.ledger.add(resync_job, [EVERYTHING])
 
 
 def on_services(job: Job, runtime: Runtime, changes: Sequence[Change]) -> None:
@@ -93,7 +107,8 @@ def resync(job: Job, runtime: Runtime) -> Outcome:
     kinds = runtime.settings.section(GatewaySettings).kinds
     if not kinds:
         return done("idle: gateway.controllers is empty")
-    copies = Copies(runtime.store)
+    copies, owners = Copies(runtime.store), Owners(runtime)
+    owners.forget()
     unseen = set(copies.addresses())
     listed = queued = 0
     denied = None
@@ -102,14 +117,16 @@ def resync(job: Job, runtime: Runtime) -> Outcome:
             for objects in pages(runtime, kind):
                 unseen -= objects.keys()
                 listed += len(objects)
-                queued += _enqueue_differences(job, runtime, objects)
+                queued += _enqueue_differences(job, runtime, objects, owners)
         except NotServed:
             continue
         except Forbidden as error:  # the other kinds are still worth their turn
             denied = error
     copies.drop(unseen)
     for snapshot in snapshots(runtime):
-        published, now = set(snapshot.addresses()), time.time()
+        if not snapshot.computes:
+            snapshot.store_computed({})
+        published, now = {*snapshot.addresses(), *snapshot.computed_addresses()}, time.time()
         notes = snapshot.notes().items()
         snapshot.drop_notes(w for w, note in notes if w not in published and note.full_at < now)
     if denied:
@@ -117,13 +134,21 @@ def resync(job: Job, runtime: Runtime) -> Outcome:
     return done(f"{plural(listed, 'object')} compared, {queued:,} queued")
 
 
-def _enqueue_differences(job: Job, runtime: Runtime, objects: Mapping[str, Object]) -> int:
+def _enqueue_differences(
+    job: Job, runtime: Runtime, objects: Mapping[str, Object], owners: Owners
+) -> int:
+    def has_foreign_parent(live: Object, controller: str) -> bool:
+        own = parents.own_entries(live, controller)
+        return bool(parents.unwanted(live, own, partial(owners.other_than, controller)))
+
     keys = [
         key_for(where, snapshot.controller)
         for snapshot in snapshots(runtime)
         for where, intent in snapshot.intents(objects).items()
         # A stale one gets no write, but its pass reports it.
-        if intent.needs_pass(objects[where], snapshot.controller) or intent.is_stale(objects[where])
+        if intent.needs_pass(objects[where], snapshot.controller)
+        or intent.is_stale(objects[where])
+        or (intent.is_known and has_foreign_parent(objects[where], snapshot.controller))
     ]
     runtime.ledger.add(job, keys)
     return len(keys)

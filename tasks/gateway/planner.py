@@ -1,12 +1,13 @@
 """Plans an object's write: the rules, plus what they need to know of other objects."""
 
 import time
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-from tasks.gateway import rules
+from tasks.gateway import parents, rules
 from tasks.gateway.intent import Intent
 from tasks.gateway.kinds import CLASSES, GATEWAYS, Kind
+from tasks.gateway.owners import Owners
 from tasks.gateway.rules import Obstacle, Plan
 from tasks.gateway.settings import GatewaySettings
 from tasks.runtime.clock import format_time
@@ -23,13 +24,46 @@ class Decision:
 class Planner:
     """Reads each related object once, so make a new one for each attempt."""
 
-    def __init__(self, runtime: Runtime, controller: str) -> None:
+    def __init__(self, runtime: Runtime, controller: str, owners: Owners) -> None:
+        self._other_owner = partial(owners.other_than, controller)
         self._runtime = runtime
         self._controller = controller
         self._found: dict[tuple[Resource, str | None, str], Object | None] = {}
 
     def decide(self, kind: Kind, live: Object, intent: Intent) -> Decision:
         verdict = intent.verdict_on(kind, live, self._controller)
+        if kind.shape != "route" or not intent.is_known:
+            return self._decide(kind, live, verdict, intent)
+        is_current = verdict and not rules.staleness(live, verdict)
+        wanted = verdict["parents"] if verdict and is_current else []
+        own = parents.own_entries(live, self._controller)
+        if not (unwanted := parents.unwanted(live, own + wanted, self._other_owner)):
+            return self._decide(kind, live, verdict, intent)
+
+        # The cluster itself shows that these must go, so it takes no current verdict.
+        def place(entry: Object) -> str:
+            return rules.identity(entry.get("parentRef") or {}, namespace_of(live))
+
+        status = live.get("status") or {}
+        kept = [e for e in status.get("parents") or [] if e not in own or place(e) not in unwanted]
+        if len(kept) < len(status.get("parents") or []):
+            status = {**status, "parents": kept}
+        if verdict and is_current:
+            verdict = {**verdict, "parents": [e for e in wanted if place(e) not in unwanted]}
+        decision = self._decide(kind, {**live, "status": status}, verdict, intent)
+        plan = decision.plan
+        if plan.status is None and status != (live.get("status") or {}):
+            plan = replace(plan, status=status, owned=plan.owned or intent.note_on(live).owned)
+        # A computed entry is only late; a published one is the publisher's to correct.
+        published = (
+            intent.verdict["parents"] if intent.verdict and not intent.is_stale(live) else []
+        )
+        if refused := [f"{p} {unwanted[p]}" for p in map(place, published) if p in unwanted]:
+            cause = f"{'; '.join(refused)}. No entry is written for such a parent: leave it out."
+            plan = replace(plan, obstacle=Obstacle("refused", cause))
+        return Decision(decision.verdict if is_current else None, plan)
+
+    def _decide(self, kind: Kind, live: Object, verdict: Object | None, intent: Intent) -> Decision:
         if verdict is None:
             return Decision(None, Plan())
         if not rules.staleness(live, verdict):
@@ -37,8 +71,10 @@ class Planner:
                 return Decision(verdict, Plan(obstacle=Obstacle("refused", reason)))
             verdict = self._with_addresses(verdict)
         plan = self._plan(kind, live, verdict, intent, may_remove=True)
-        if plan.removes and intent.run != self._run:
+        if plan.removes and intent.removal_run(live) != self._run:
             plan = self._plan(kind, live, verdict, intent, may_remove=False)
+        if intent.computes and intent.verdict and (reason := rules.staleness(live, intent.verdict)):
+            plan = replace(plan, obstacle=plan.obstacle or Obstacle("stale", reason))
         return Decision(verdict, plan)
 
     @cached_property
@@ -54,7 +90,7 @@ class Planner:
             verdict,
             self._controller,
             now=format_time(time.time()),
-            owned=intent.note_on(live).owned,
+            owned=intent.owned_on(live),
             may_remove=may_remove,
         )
 

@@ -35,12 +35,13 @@ class Receipt:
             "repeated": self.repeated,
             "objects": len(self.document.verdicts),
             "queued": len(self.queued),
+            "rejected": list(self.document.rejected),
         }
 
 
 def publish(job: Job, assess: Job, runtime: Runtime, document: Document) -> Receipt:
     """If this is cut short after the store, a repeat or the next resync enqueues the rest."""
-    snapshot = Snapshot(runtime.store, document.controller)
+    snapshot = Snapshot.of(runtime, document.controller)
     stored = snapshot.store(document)
     writes = runtime.settings.section(GatewaySettings).writes
     queued: list[str] = []
@@ -68,7 +69,7 @@ def _due(
         if intent.verdict
         and (copy is None or intent.is_stale(copy) or intent.needs_pass(copy, document.controller))
     ]
-    if document.complete:
+    if document.complete and not snapshot.computes:
         leftovers = {
             where: uid_of(copy)
             for batch in batches(set(copies.addresses()) - document.verdicts.keys() - changed)

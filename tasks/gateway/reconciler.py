@@ -13,6 +13,7 @@ from tasks.gateway import findings, rules
 from tasks.gateway.copies import Copies
 from tasks.gateway.intent import Intent, Note
 from tasks.gateway.kinds import KINDS, Target, key_for
+from tasks.gateway.owners import Owners
 from tasks.gateway.planner import Decision, Planner
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
@@ -45,6 +46,7 @@ SUPERSEDED = wait(0, "a newer revision arrived")
 @dataclass(frozen=True)
 class Preloaded:
     snapshot: Snapshot  # shared by the message's passes
+    owners: Owners  # likewise
     intent: Intent
     copy: Object | None
 
@@ -57,12 +59,12 @@ def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
         where, _, controller = key.partition("@")
         if controller in configured and where.partition("/")[0] in KINDS:
             addresses[controller].append(where)
-    loaded = {}
+    loaded, owners = {}, Owners(runtime)
     for controller, wanted in addresses.items():
-        snapshot = Snapshot(runtime.store, controller)
+        snapshot = Snapshot.of(runtime, controller)
         after_passes(snapshot.save_notes)
         for where, intent, copy in snapshot.with_copies(wanted):
-            loaded[key_for(where, controller)] = Preloaded(snapshot, intent, copy)
+            loaded[key_for(where, controller)] = Preloaded(snapshot, owners, intent, copy)
     return loaded
 
 
@@ -93,6 +95,7 @@ class _Pass:
         self._where = target.address
         self._preloaded: Preloaded | None = preloaded
         self._snapshot = preloaded.snapshot
+        self._owners = preloaded.owners
         settings = runtime.settings.section(GatewaySettings)
         self._budget = rules.RepairBudget(settings.repair_burst, settings.repair_interval)
 
@@ -107,7 +110,7 @@ class _Pass:
                 first = None
         self._snapshot.save_notes()  # before the slow GET, and before notes are read again
         intent = first.intent if first else self._snapshot.intents([self._where])[self._where]
-        if not (intent.verdict or (intent.complete_at and self._target.kind.entries)):
+        if not (intent.is_wanted or (intent.is_known and self._target.kind.entries)):
             return done("nothing is published for it")
         try:
             return self._from_live(intent)
@@ -123,12 +126,14 @@ class _Pass:
         if decision.plan.status is not None:
             return self._write(live, intent, decision)
         Copies(self._runtime.store).offer(self._where, live)
-        if intent.verdict and not decision.plan.obstacle:
+        if decision.verdict and intent.is_wanted and not decision.plan.obstacle:
             self._remember(intent.note_on(live), live, decision)
-        return _ending(self._target, decision.plan, "in sync")
+        return _ending(
+            self._target, decision, "in sync" if decision.verdict else "nothing is published for it"
+        )
 
     def _decide(self, live: Object, intent: Intent) -> Decision:
-        planner = Planner(self._runtime, self._target.controller)
+        planner = Planner(self._runtime, self._target.controller, self._owners)
         return planner.decide(self._target.kind, live, intent)
 
     def _write(self, live: Object, intent: Intent, decision: Decision) -> Outcome:
@@ -165,8 +170,8 @@ class _Pass:
         if is_repair and self._budget.delay(note.full_at, time.time()):
             # The finding stands until a later pass sees that the status has been left alone.
             return self._contested(self._budget.interval, "repaired", note)
-        verb = "repaired" if is_repair else "written" if intent.verdict else "entries removed"
-        return _ending(self._target, decision.plan, verb)
+        verb = "repaired" if is_repair else "written" if intent.is_wanted else "entries removed"
+        return _ending(self._target, decision, verb)
 
     def _contested(self, delay: float, verb: str, note: Note) -> Outcome:
         cause = f"overwritten {note.repairs:,} times; repairs are slowed"
@@ -203,8 +208,13 @@ def _digest(decision: Decision) -> str:
     return hashlib.blake2b(content, digest_size=8).hexdigest()
 
 
-def _ending(target: Target, plan: rules.Plan, message: str) -> Outcome:
+def _ending(target: Target, decision: Decision, message: str) -> Outcome:
+    plan, verdict = decision.plan, decision.verdict or {}
     if plan.obstacle is None:
+        if (service := verdict.get("service")) and not verdict["addresses"]:
+            cause = f"Service {service['namespace']}/{service['name']} gives it no address."
+            finding = findings.about_object(findings.NO_ADDRESS, target, cause)
+            return done(message).with_findings([finding])
         return done(message)
     code = findings.STALE if plan.obstacle.state == "stale" else findings.REFUSED
     return _refusal(code, target, plan.obstacle.reason)

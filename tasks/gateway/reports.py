@@ -29,15 +29,16 @@ class ControllerStatus:
     head: Head | None
     objects: list[ObjectState]
     pruning: bool
+    computed: bool = False
 
     @property
     def in_sync(self) -> bool:
-        return self.head is not None and all(each.state in FINE for each in self.objects)
+        return bool(self.head or self.computed) and all(each.state in FINE for each in self.objects)
 
     @property
     def summary(self) -> str:
         if not self.head:
-            return "no snapshot"
+            return f"computed. {tally(self.objects)}." if self.computed else "no snapshot"
         age = format_duration(time.time() - self.head.at)
         summary = f"revision {self.head.revision}, published {age} ago. {tally(self.objects)}."
         repairs = sum(each.repairs for each in self.objects)
@@ -45,6 +46,8 @@ class ControllerStatus:
 
     @property
     def advice(self) -> str:
+        if self.computed:
+            return "" if self.head else "The data plane has published nothing, or Redis lost it."
         if not self.head:
             return (
                 "None was published, or Redis lost it: publish again. The cluster is left as it is."
@@ -68,11 +71,13 @@ class ControllerStatus:
 
 
 def status_of(runtime: Runtime, controller: str) -> ControllerStatus:
-    snapshot = Snapshot(runtime.store, controller)
-    if not (head := snapshot.head()):
+    snapshot = Snapshot.of(runtime, controller)
+    head, computed = snapshot.head(), snapshot.computes and bool(snapshot.computed_addresses())
+    if not (head or computed):
         return ControllerStatus(controller, None, [], pruning=False)
-    objects = compare_stored(RECONCILE, runtime, snapshot, head)
-    return ControllerStatus(controller, head, objects, head.complete_run == runtime.store.run_id())
+    objects = compare_stored(RECONCILE, runtime, snapshot, head or Head(0, "", 0))
+    pruning = computed or bool(head and head.complete_run == runtime.store.run_id())
+    return ControllerStatus(controller, head, objects, pruning, computed)
 
 
 def after_publish(

@@ -15,6 +15,7 @@ from tasks.runtime.objects import Object, dig, namespace_of, uid_of
 
 # The condition types in each list, by the list's place: "" is the object's own.
 Owned = Mapping[str, Sequence[str]]
+EVERY_PLACE = "*"
 
 
 @dataclass(frozen=True)
@@ -104,15 +105,15 @@ def withdrawal(kind: Kind, live: Object, complete_at: float, known_uid: str) -> 
 
 
 def service_addresses(service: Object | None, fallback: Sequence[str]) -> list[Object]:
-    """A load balancer's IPs, then its hostnames."""
+    """A load balancer's IPs, then its hostnames; with neither, the Service's external IPs."""
     if service is None:
         return [typed_address(value) for value in fallback]
-    if dig(service, "spec", "type") != "LoadBalancer":
-        return []
-    points = dig(service, "status", "loadBalancer", "ingress") or []
+    is_balanced = dig(service, "spec", "type") == "LoadBalancer"
+    points = (is_balanced and dig(service, "status", "loadBalancer", "ingress")) or []
     ips = [("IPAddress", p["ip"]) for p in points if p.get("ip")]
     names = [("Hostname", p["hostname"]) for p in points if p.get("hostname") and not p.get("ip")]
-    distinct = list(dict.fromkeys(ips + names))[:MOST_ADDRESSES]
+    external = [("IPAddress", ip) for ip in dig(service, "spec", "externalIPs") or []]
+    distinct = list(dict.fromkeys(ips + names or external))[:MOST_ADDRESSES]
     return [{"type": sort, "value": value} for sort, value in distinct]
 
 
@@ -175,7 +176,10 @@ class _Merge:
                     )
             elif new:
                 merged.append(self._stamped(new, old))
-            elif old["type"] not in self._wrote.get(place, ()):
+            elif old["type"] not in (
+                *self._wrote.get(place, ()),
+                *self._wrote.get(EVERY_PLACE, ()),
+            ):
                 merged.append(old)
         for new in unplaced.values():
             if self._has_room(merged, MOST_CONDITIONS, "conditions", new["type"]):
@@ -204,7 +208,7 @@ class _Merge:
             elif not self._drops(old):
                 merged.append(old)
         for place, new in unplaced.items():
-            if self._has_room(merged, shared.limit, shared.field, place):
+            if new["conditions"] and self._has_room(merged, shared.limit, shared.field, place):
                 blank = {shared.reference: new[shared.reference], "controllerName": controller}
                 merged.append(self._with_conditions(place, blank, new))
         return merged

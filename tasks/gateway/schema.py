@@ -77,7 +77,7 @@ class Condition(Part):
         ),
     ]
     reason: Annotated[str, _text("[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?", 1024)]
-    message: str = Field("", max_length=32768)
+    message: str = Field("", max_length=kinds.LONGEST_MESSAGE)
 
 
 def _last_of_each_type(conditions: list[Condition]) -> list[Condition]:

@@ -1,9 +1,9 @@
 """The `gateway` section of the settings."""
 
 import re
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from tasks.gateway.kinds import CLASSES, CONTROLLER, KINDS, MOST_ADDRESSES, Kind
 from tasks.gateway.rules import typed_address
@@ -15,6 +15,9 @@ class GatewaySettings(Section):
     key = "gateway"
     shared: ClassVar[Any] = {
         "controllers",
+        "compute",
+        "audit",
+        "read_secrets",
         "gateway_class_status",
         "fallback_addresses",
         "interval",
@@ -24,6 +27,13 @@ class GatewaySettings(Section):
 
     controllers: Words = Field(
         [], description="The only controller names that may be published for. None means idle."
+    )
+    compute: Words = Field(
+        [], description="Controller names whose statuses the fleet computes. They may publish too."
+    )
+    audit: bool = Field(False, description="Whether `gateway check` runs at each `interval`.")
+    read_secrets: bool = Field(
+        False, description="Whether `compute` and `audit` read the Secrets that listeners name."
     )
     gateway_class_status: bool = Field(True, description="Whether GatewayClasses are written.")
     fallback_addresses: Words = Field(
@@ -39,7 +49,7 @@ class GatewaySettings(Section):
         5, description="The gap between repairs of one object once that burst is spent."
     )
 
-    @field_validator("controllers")
+    @field_validator("controllers", "compute")
     @classmethod
     def _controller_names(cls, names: list[str]) -> list[str]:
         for name in names:
@@ -54,6 +64,11 @@ class GatewaySettings(Section):
             if typed_address(value)["type"] == "Hostname" and not re.fullmatch(DOMAIN, value):
                 raise ValueError(f"{value!r} is neither an IP address nor a lower-case hostname")
         return values
+
+    @model_validator(mode="after")
+    def _computed_are_controllers(self) -> Self:
+        self.controllers.extend([name for name in self.compute if name not in self.controllers])
+        return self
 
     def writes(self, kind: Kind) -> bool:
         return kind is not CLASSES or self.gateway_class_status

@@ -10,6 +10,7 @@ Under `<prefix>:gateway:`, where objects are named by their address:
 Those four are the snapshot, and change together. Losing it means "unknown": nothing is written or
 removed until the next publish.
 
+    computed:<controller>  hash, like verdicts, for `gateway.compute`. It is computed again if lost.
     notes:<controller>     hash, object -> Note. Losing it leaves a retired condition in place.
 """
 
@@ -18,14 +19,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from tasks.gateway.copies import Copies
 from tasks.gateway.intent import Head, Intent, Note
 from tasks.gateway.kinds import GATEWAYS, MOST_OBJECTS, address, kind_at
+from tasks.gateway.settings import GatewaySettings
 from tasks.runtime.batches import REDIS_BATCH, batches
+from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Refused
 from tasks.runtime.objects import Object
 from tasks.runtime.store.connection import Store, decode, encode, set_all
@@ -58,8 +61,10 @@ class Stored:
 class Snapshot:
     """One controller's published statuses."""
 
-    def __init__(self, store: Store, controller: str) -> None:
+    def __init__(self, store: Store, controller: str, *, computes: bool = False) -> None:
         self.controller = controller
+        self.computes = computes
+        self._computed = store.key("gateway", "computed", controller)
         self._store = store
         self._redis = store.redis
         self._head, self._verdicts, self._gateways, self._left, self._notes = (
@@ -67,6 +72,11 @@ class Snapshot:
             for part in ("head", "verdicts", "gateways", "left", "notes")
         )
         self._held: deque[tuple[str, str]] = deque()  # notes not yet saved; threads share it
+
+    @classmethod
+    def of(cls, runtime: Runtime, controller: str) -> Snapshot:
+        computes = controller in runtime.settings.section(GatewaySettings).compute
+        return cls(runtime.store, controller, computes=computes)
 
     def head(self) -> Head | None:
         return _head(self._redis.get(self._head))
@@ -76,6 +86,9 @@ class Snapshot:
 
     def addresses(self) -> list[str]:
         return list(self._redis.hkeys(self._verdicts))
+
+    def computed_addresses(self) -> list[str]:
+        return list(self._redis.hkeys(self._computed))
 
     def gateways(self) -> dict[str, str]:
         return dict(self._redis.hgetall(self._gateways))
@@ -92,6 +105,7 @@ class Snapshot:
     ) -> Iterator[tuple[str, Intent, list[str | None]]]:
         """Each address with its intent, and with its fields in those other hashes."""
         keys = (self._head, self._verdicts, self._left, self._notes, *hashes)
+        keys += (self._computed,) if self.computes else ()
         for batch in batches(addresses):
             text, *columns = self._redis.eval(_READ, len(keys), *keys, *batch)
             head = _head(text) or Head(0, "", 0)
@@ -102,7 +116,21 @@ class Snapshot:
                 else:
                     run, at = head.complete_run, head.complete_at
                     intent = Intent(None, run, at, left_uid or "", note, text)
+                if self.computes:
+                    own = decode(computed) if (computed := others.pop()) else {}
+                    intent = replace(intent, computes=True, **own)
                 yield where, intent, others
+
+    def store_computed(self, verdicts: Mapping[str, Object]) -> set[str]:
+        """Replaces the computed verdicts. Returns the addresses of those that changed."""
+        run = self._store.run_id()
+        old = dict(self._redis.hscan_iter(self._computed, count=REDIS_BATCH))
+        new = ((w, encode({"computed": v, "computed_run": run})) for w, v in verdicts.items())
+        changed = {where: text for where, text in new if text != old.get(where)}
+        set_all(self._redis, self._computed, changed.items())
+        for batch in batches(old.keys() - verdicts.keys()):
+            self._redis.hdel(self._computed, *batch)
+        return set(changed)
 
     def store(self, document: Document) -> Stored:
         """All of it or nothing. A publish that overlaps another starts again."""
@@ -130,7 +158,7 @@ class Snapshot:
         removed = [where for where in old if where not in verdicts]
         changed = [w for w in verdicts if w not in old or old[w]["verdict"] != verdicts[w]]
         records = ((w, {"verdict": verdict, "run": run}) for w, verdict in verdicts.items())
-        repeated = bool(before and before.revision == head.revision)
+        repeated = bool(before and (before.revision, before.digest) == (head.revision, head.digest))
 
         pipeline.multi()
         pipeline.set(self._head, encode(vars(head)))

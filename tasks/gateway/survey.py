@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tasks.gateway.intent import Head, Intent
 from tasks.gateway.kinds import KINDS, Kind, key_for, kind_at
 from tasks.gateway.observer import pages
+from tasks.gateway.owners import Owners
 from tasks.gateway.planner import Planner
 from tasks.gateway.rules import RepairBudget, identity
 from tasks.gateway.settings import GatewaySettings
@@ -42,7 +43,7 @@ def compare_stored(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -
         for key, entry in runtime.ledger.entries(job)
         if entry.last and entry.last.verdict in ("failed", "refused")
     }
-    named = set(snapshot.addresses())
+    named = {*snapshot.addresses(), *snapshot.computed_addresses()}
     objects = []
     for found in _compare(runtime, snapshot.controller, named, head, snapshot.intents):
         trouble = troubles.get(key_for(found.object, snapshot.controller))
@@ -53,14 +54,19 @@ def compare_stored(job: Job, runtime: Runtime, snapshot: Snapshot, head: Head) -
 
 def preview(runtime: Runtime, document: Document) -> list[ObjectState]:
     """What publishing the document would do. It is refused here as it would be there."""
-    snapshot, run = Snapshot(runtime.store, document.controller), runtime.store.run_id()
+    snapshot, run = Snapshot.of(runtime, document.controller), runtime.store.run_id()
     head = Head.after(snapshot.head(), document, time.time(), run)
     complete_at = head.at + 1 if document.complete else 0.0  # all that exists now is older
 
     def intents(objects: Mapping[str, Object]) -> dict[str, Intent]:
         return {
-            where: Intent(
-                document.verdicts.get(where), run, complete_at, note=replace(old.note, full_at=0)
+            where: replace(
+                old,
+                verdict=document.verdicts.get(where),
+                run=run,
+                complete_at=complete_at,
+                left_uid="",
+                note=replace(old.note, full_at=0),
             )
             for where, old in snapshot.intents(objects).items()
         }
@@ -76,7 +82,8 @@ def _compare(
     head: Head,
     intents: Callable[[Mapping[str, Object]], dict[str, Intent]],
 ) -> list[ObjectState]:
-    settings, planner = runtime.settings.section(GatewaySettings), Planner(runtime, controller)
+    settings = runtime.settings.section(GatewaySettings)
+    planner = Planner(runtime, controller, Owners(runtime, read_only=True))
     budget = RepairBudget(settings.repair_burst, settings.repair_interval)
     objects: list[ObjectState] = []
     for kind in KINDS.values():
@@ -108,8 +115,8 @@ def _judge(
     elif budget.delay(note.full_at, time.time()):
         state, detail = "contested", "another writer keeps overwriting it; repairs are slowed"
     elif plan.status is not None:
-        state, detail = "pending", "a write is due" if intent.verdict else "our entries are to go"
-    elif intent.verdict:
+        state, detail = "pending", "a write is due" if intent.is_wanted else "our entries are to go"
+    elif intent.is_wanted:
         state, detail = "synced", ""
     else:
         return

@@ -1,10 +1,12 @@
 """The gateway system's names and wiring."""
 
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from tasks.gateway import findings, observer, publisher, reconciler
-from tasks.gateway.kinds import CLASSES, KINDS
+from tasks.gateway import findings, observer, publisher, reconciler, triggers
+from tasks.gateway.check import codes
+from tasks.gateway.kinds import CLASSES, GRANTS, GROUP, JUDGED, KINDS
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.runtime.context import Runtime
@@ -13,7 +15,7 @@ from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.settings import Settings
-from tasks.runtime.system import EVERYTHING, Call, Job, Periodic, Permission, Request, System
+from tasks.runtime.system import EVERYTHING, Call, Job, Periodic, Permission, Request, System, Watch
 from tasks.runtime.text import plural
 
 
@@ -28,6 +30,11 @@ def _resync(runtime: Runtime, request: Request) -> Outcome:
     if request.key != EVERYTHING:
         return ignored(f"{request.key!r} is not a key of the resync. Send it with no key.")
     _assess_all(runtime)
+    section = runtime.settings.section(GatewaySettings)
+    if section.compute:
+        runtime.ledger.add(COMPUTE, [EVERYTHING])
+    if section.audit or runtime.findings.keys(AUDIT.name):
+        runtime.ledger.add(AUDIT, [EVERYTHING])
     return observer.resync(RECONCILE, runtime)
 
 
@@ -42,8 +49,25 @@ def _assess(runtime: Runtime, request: Request) -> Outcome:
         return _assess_all(runtime)
     if request.key not in runtime.settings.section(GatewaySettings).controllers:
         return ignored(f"{request.key!r} is not in gateway.controllers.")
-    head = Snapshot(runtime.store, request.key).head()
-    return done().with_findings(findings.about_snapshot(request.key, head, runtime.store.run_id()))
+    snapshot, run = Snapshot.of(runtime, request.key), runtime.store.run_id()
+    found = findings.about_snapshot(request.key, snapshot.head(), run, snapshot.computes)
+    return done().with_findings(found)
+
+
+def _compute(runtime: Runtime, request: Request) -> Outcome:
+    if request.key != EVERYTHING or not runtime.settings.section(GatewaySettings).compute:
+        return ignored("it takes no key, and needs a name in gateway.compute.")
+    from tasks.gateway.compute import compute  # only a check pays for its rules
+
+    return compute(RECONCILE, runtime)
+
+
+def _audit(runtime: Runtime, request: Request) -> Outcome:
+    if request.key != EVERYTHING or not runtime.settings.section(GatewaySettings).audit:
+        return ignored("it takes no key, and needs gateway.audit.")
+    from tasks.gateway.compute import audit
+
+    return audit(runtime)
 
 
 RECONCILE = Job(
@@ -71,15 +95,36 @@ ASSESS = Job(
     pausable=False,
 )
 
+COMPUTE = Job(
+    "kubetend.gateway.compute",
+    _compute,
+    "Computes the statuses of the controllers in `gateway.compute`. It takes no key.",
+    time_limit=600,
+    pausable=False,
+)
 
-def _publish(runtime: Runtime, document: Any = None) -> Object:
+AUDIT = Job(
+    "kubetend.gateway.audit",
+    _audit,
+    "Runs `gateway check` on the cluster, and keeps its findings. It takes no key.",
+    time_limit=600,
+    pausable=False,
+)
+
+
+def _publish(
+    runtime: Runtime, document: Any = None, *, partial: bool = False, reset_revision: bool = False
+) -> Object:
     from tasks.gateway.document import read_text, validate  # only a publish pays for the models
 
     source = "The document"
     if isinstance(document, str):
-        checked = read_text(document.removeprefix("\ufeff"), source, runtime.settings)
+        checked = read_text(
+            document.removeprefix("\ufeff"), source, runtime.settings, partial=partial
+        )
     else:
-        checked = validate(document, source, runtime.settings)
+        checked = validate(document, source, runtime.settings, partial=partial)
+    checked = replace(checked, resets_revision=reset_revision)
     return publisher.publish(RECONCILE, ASSESS, runtime, checked).as_json()
 
 
@@ -87,7 +132,7 @@ PUBLISH = Call(
     "kubetend.gateway.publish",
     _publish,
     "Stores a `document` of statuses, given as a mapping or as YAML or JSON text, and enqueues "
-    "the objects that need a write.",
+    "the objects that need a write. `partial` and `reset_revision` act as the flags do.",
 )
 
 
@@ -122,29 +167,57 @@ def _permissions(settings: Settings) -> list[Permission]:
         rules.append(Permission(group, (resource,), read, scope))
         if section.writes(kind):
             rules.append(Permission(group, (f"{resource}/status",), ("update",), scope))
-    return rules if section.controllers else []
+    return [*(rules if section.controllers else []), *_checking_permissions(section)]
+
+
+def _checking_permissions(section: GatewaySettings) -> Iterator[Permission]:
+    """The audit lists and gets; only computing watches."""
+    for is_on, listed, named in (
+        (section.audit, ("get", "list"), ("get",)),
+        (section.compute, ("get", "list", "watch"), ("get", "list", "watch")),
+    ):
+        if is_on:
+            yield Permission("", ("namespaces",), listed, "cluster")
+            yield Permission(GROUP, (GRANTS.plural,), listed)
+            yield Permission("", ("configmaps",), named)
+            if section.read_secrets:
+                yield Permission("", ("secrets",), named)
+    if section.audit:
+        yield Permission("", ("services",), ("list",))
+        for kind in JUDGED:
+            scope: Any = "cluster" if kind is CLASSES else "served"
+            yield Permission(GROUP, (kind.resource.plural,), ("list",), scope)
+
+
+def _watches(runtime: Runtime) -> Iterator[Watch]:
+    yield from observer.watches(RECONCILE, RESYNC, runtime)
+    yield from triggers.watches(COMPUTE, runtime)
 
 
 def _summary(runtime: Runtime) -> str:
     parts = [
         f"{snapshot.controller}: revision {head.revision}, {plural(snapshot.size(), 'object')}"
         if (head := snapshot.head())
+        else f"{snapshot.controller}: computed"
+        if snapshot.computes
         else f"{snapshot.controller}: no snapshot, publish again"
         for snapshot in observer.snapshots(runtime)
     ]
+    if runtime.settings.section(GatewaySettings).audit:
+        parts.append("auditing")
     return "; ".join(parts) or "idle: gateway.controllers is empty"
 
 
 SYSTEM = System(
     "gateway",
     GatewaySettings,
-    jobs=(RECONCILE, RESYNC, ASSESS),
+    jobs=(RECONCILE, RESYNC, ASSESS, COMPUTE, AUDIT),
     permissions=_permissions,
     summary=_summary,
-    watches=partial(observer.watches, RECONCILE),
+    watches=_watches,
     periodic=(Periodic(RESYNC, lambda settings: settings.section(GatewaySettings).interval),),
     calls=(PUBLISH,),
     metrics=METRICS,
-    findings=findings.CODES,
+    findings=(*findings.CODES, *codes.CODES),
     custom_resources=[kind.resource for kind in KINDS.values()],
 )

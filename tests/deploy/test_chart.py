@@ -155,6 +155,8 @@ def test_an_external_redis_replaces_the_bundled_one(render, redis, secrets):
         {"namespaces": ["home"], "settings": {"gateway": GATEWAY, "tenants": TENANTS}},
         {"systems": ["etcd"], "settings": {"gateway": GATEWAY, "tenants": TENANTS}},
         {"settings": {"gateway": {**GATEWAY, "gateway_class_status": False}}},
+        {"settings": {"gateway": {"audit": True}}},
+        {"settings": {"gateway": {"compute": ["a.b/c"], "audit": True, "read_secrets": True}}},
         {"settings": {"tenants": {**TENANTS, "check_backends": False}}},
         {"namespaces": ["shop"], "settings": {"tenants": {"virtual_clusters": True}}},
         {"settings": {"tenants": {**TENANTS, "check_routes": True, "check_endpoints": True}}},

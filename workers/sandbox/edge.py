@@ -10,7 +10,7 @@ import socket
 import ssl
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -39,6 +39,7 @@ class Reply:
     status: int
     text: str
     certificate: bytes | None  # in DER
+    location: str | None = None
 
 
 class Edge:
@@ -99,7 +100,15 @@ class Edge:
 
         self._listen(address, POD_PORT, answer)
 
-    def get(self, host: str, path: str = "/", *, trust: bytes | None = None) -> Reply:
+    def get(
+        self,
+        host: str,
+        path: str = "/",
+        *,
+        trust: bytes | None = None,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+    ) -> Reply:
         """With a CA's certificate in `trust`, over HTTPS. Raises ssl.SSLError for another's."""
         connection, certificate = self._socket(), None
         with closing(HTTPConnection(host)) as http, connection:
@@ -110,9 +119,14 @@ class Edge:
                 context = ssl.create_default_context(cadata=trust.decode())
                 http.sock = context.wrap_socket(connection, server_hostname=host)
                 certificate = http.sock.getpeercert(binary_form=True)
-            http.request("GET", path)
+            http.request(method, path, headers=headers or {})
             response = http.getresponse()
-            return Reply(response.status, response.read().decode(), certificate)
+            return Reply(
+                response.status,
+                response.read().decode(),
+                certificate,
+                response.getheader("Location"),
+            )
 
     def close(self) -> None:
         """The processes end with their group."""

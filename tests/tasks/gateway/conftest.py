@@ -12,14 +12,15 @@ from tasks.runtime.store.members import Member, Roster
 from tasks.runtime.system import EVERYTHING, Change
 from tests.tasks.gateway.builders import OURS, THEIRS, document
 
-BACKENDS = {"rules": [{"backendRefs": [{"name": "web", "port": 80}]}]}
+PARENT = {"parentRefs": [{"name": "edge"}]}
+BACKENDS = {**PARENT, "rules": [{"backendRefs": [{"name": "web", "port": 80}]}]}
 LISTENERS = [{"name": "http", "port": 80, "protocol": "HTTP"}]
 SPECS = {
     "GatewayClass": {"controllerName": OURS},
     "Gateway": {"listeners": LISTENERS},
     "ListenerSet": {"parentRef": {"name": "edge"}, "listeners": LISTENERS},
-    "HTTPRoute": {"parentRefs": [{"name": "edge"}]},
-    "GRPCRoute": {},
+    "HTTPRoute": PARENT,
+    "GRPCRoute": PARENT,
     "TLSRoute": {"hostnames": ["shop.example"], **BACKENDS},
     "TCPRoute": BACKENDS,
     "UDPRoute": BACKENDS,
@@ -88,7 +89,8 @@ class Rig:
         send = transport.send
 
         def record(action, method, path, **options):
-            if "/configmaps/" not in path and path.count("/") > 3:  # no pause, no discovery
+            is_aside = "/configmaps/" in path or (method == "GET" and "/gateways/edge" in path)
+            if not is_aside and path.count("/") > 3:  # no pause, parent's owner or discovery
                 self.requests.append(method)
                 self.before.pop(method, lambda: None)()
             return send(action, method, path, **options)

@@ -1,6 +1,7 @@
 import json
 
 from tasks.gateway.snapshot import Snapshot
+from tasks.gateway.tasks import RECONCILE
 from tests.support.fleet import invoke
 from tests.tasks.gateway.builders import OURS, THEIRS, condition, document, entry, parent, verdict
 
@@ -84,3 +85,27 @@ def test_exit_codes_and_what_stays_stored(rig, cluster):
 def test_the_schema_needs_no_server():
     result = invoke("gateway", "schema")
     assert "controllerName" in json.loads(result.stdout)["required"]
+
+
+def test_partial_stores_the_valid_objects_and_prunes_nothing(rig, cluster):
+    good, bad = cluster.create(name="good"), cluster.create(name="bad")
+    rig.publish(verdict(bad, parents=[parent(condition(message="old"))]))
+    objects = [
+        verdict(good, parents=[parent(condition(message="m" * 40_000))]),
+        verdict(bad, parents=[parent(condition(reason="Two, Reasons"))]),
+    ]
+    flags = ("--no-wait", "--partial", "-o", "json")
+    result = publish(rig, *flags, objects=objects, revision=2, complete=True)
+    rig.resync()
+    rig.runtime.ledger.sweep([RECONCILE])
+    rig.drain()
+    (why,) = json.loads(result.stdout)["rejected"]
+    assert (result.exit_code, "objects[1].parents[0].conditions[0].reason" in why) == (1, True)
+    assert (len(cluster.message(good)), cluster.message(bad)) == (32_768, "old")
+
+
+def test_a_revision_that_was_too_high_can_be_reset(rig):
+    assert publish(rig, "--no-wait", revision=10**12).exit_code == 0
+    assert "--reset-revision" in publish(rig, "--no-wait", revision=2).stderr
+    assert publish(rig, "--no-wait", "--reset-revision", revision=2).exit_code == 0
+    assert publish(rig, "--no-wait", revision=3).exit_code == 0

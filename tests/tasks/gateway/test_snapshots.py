@@ -94,7 +94,10 @@ def test_a_lost_snapshot_changes_nothing(make_rig, cluster, own_redis):
 
 def test_a_snapshot_that_a_restart_brings_back_removes_nothing(make_rig, cluster, own_redis):
     rig = make_rig(redis_url=own_redis.url)
-    old, new = cluster.create(name="old"), cluster.create(name="new")
+    old, new = (
+        cluster.create(name="old", parentRefs=[{"name": "edge"}, {"name": "second"}]),
+        cluster.create(name="new"),
+    )
     time.sleep(1)  # so that both are older than every document
     rig.publish(verdict(old), complete=True)
     own_redis.client.save()

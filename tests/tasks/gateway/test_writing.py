@@ -212,7 +212,7 @@ def test_four_conflicts_hand_the_key_to_the_ledger(rig, cluster):
 def test_a_denied_write_is_reported_without_a_retry(make_rig, cluster, sandbox, tmp_path):
     inside = ("-n", cluster.namespace)
     sandbox.kubectl("create", "serviceaccount", "reader", *inside)
-    sandbox.kubectl("create", "role", "r", "--verb=get", "--resource=configmaps", *inside)
+    sandbox.kubectl("create", "role", "r", "--verb=get", "--resource=configmaps,gateways", *inside)
     account = f"--serviceaccount={cluster.namespace}:reader"
     sandbox.kubectl("create", "rolebinding", "r", "--role=r", account, *inside)
     token = sandbox.kubectl("create", "token", "reader", *inside).strip()
@@ -361,3 +361,35 @@ def test_without_controllers_it_idles(make_rig):
     assert "idle" in SYSTEM.summary(rig.runtime)
     assert "idle" in rig.fleet.run(RESYNC, "*").message
     assert not [*SYSTEM.watches(rig.runtime), *SYSTEM.permissions(rig.runtime.settings)]
+
+
+def test_only_parents_in_the_spec_have_our_entry(rig, cluster):
+    route = cluster.create()
+    outcome = rig.publish(verdict(route, parents=[parent(), parent(name="other")]))["web"]
+    assert (outcome.verdict, "other is not in its spec" in outcome.message) == ("refused", True)
+    assert [each["parentRef"]["name"] for each in cluster.status(route, "parents")] == ["edge"]
+    moved = {"spec": {"parentRefs": [{"name": "third"}]}}
+    rig.see(cluster.kube.patch(KINDS["HTTPRoute"].resource, cluster.read(route), moved))
+    assert cluster.status(route, "parents") == []
+
+
+def test_a_status_is_taken_as_kubernetes_marshals_it(rig, cluster):
+    route = cluster.create()
+    status = {"parents": [entry(controller=THEIRS), entry(stored(message="mine"))]}
+    rig.publish({**route, "status": status})
+    assert (cluster.message(route), len(cluster.status(route, "parents"))) == ("mine", 1)
+    outdated = {**cluster.edit(route), "status": status}
+    assert rig.publish(outdated, revision=2)["web"].reason == "stale"
+
+
+def test_external_ips_stand_in_and_no_address_is_a_warning(rig, cluster, kube):
+    cluster.create("GatewayClass")
+    gateway = cluster.create("Gateway")
+    outcome = rig.publish(verdict(gateway, service={"name": "lb"}))["web"]
+    assert [finding.code for finding in outcome.findings] == ["no-address"]
+    spec = {"externalIPs": ["203.0.113.77"], "ports": [{"port": 80}]}
+    kube.create(
+        SERVICES, {"metadata": {"name": "lb", "namespace": cluster.namespace}, "spec": spec}
+    )
+    assert not rig.resync()["web"].findings
+    assert cluster.status(gateway, "addresses") == [{"type": "IPAddress", "value": "203.0.113.77"}]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -13,6 +14,7 @@ from tasks.gateway.schema import json_schema
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.survey import FINE, ObjectState
 from tasks.gateway.tasks import ASSESS, RECONCILE
+from tasks.runtime.context import Runtime
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
 from workers.cli.gateway.checking import check, trace
@@ -37,14 +39,24 @@ gateway.add_command(trace)
     "-f", "--filename", metavar="FILE", required=True, help="YAML or JSON; - for standard input."
 )
 @click.option("--dry-run", is_flag=True, help="Show what would change, and store nothing.")
+@click.option("--partial", is_flag=True, help="Store the valid objects, and report the rest.")
+@click.option("--reset-revision", is_flag=True, help="Store it even over a higher revision.")
 @wait_options("5m")
 @cluster_options
 @output_option
 @pass_shell
-def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: float) -> None:
+def publish(
+    shell: Shell,
+    filename: str,
+    dry_run: bool,
+    partial: bool,
+    reset_revision: bool,
+    wait: bool,
+    timeout: float,
+) -> None:
     """Store a controller's statuses, and have the fleet write and keep them.
 
-    Exits 1 if the revision is outdated, or if an object is stale, refused or not written in time.
+    Exits 1 if the revision is outdated, or if an object is left out, stale, refused or late.
 
     \b
     Examples:
@@ -55,10 +67,23 @@ def publish(shell: Shell, filename: str, dry_run: bool, wait: bool, timeout: flo
     runtime = shell.fleet.runtime_or_own
     if "gateway" not in runtime.settings.systems:
         shell.fleet.require("gateway")
-    document = read_file(filename, runtime.settings)
+    document = read_file(filename, runtime.settings, partial=partial)
+    document = replace(document, resets_revision=reset_revision)
+    if document.rejected:
+        for line in "\n".join(document.rejected).split("\n"):
+            render.note(line, fg="red")
+        render.note(f"{plural(len(document.rejected), 'object')} left out, so nothing is pruned.")
     if dry_run:
         _preview(shell, document)
-        return
+    else:
+        _publish(shell, runtime, document, wait, timeout)
+    if document.rejected:
+        sys.exit(1)
+
+
+def _publish(
+    shell: Shell, runtime: Runtime, document: Document, wait: bool, timeout: float
+) -> None:
     receipt = publisher.publish(RECONCILE, ASSESS, runtime, document)
     stored = (
         f"Revision {document.revision} of {document.controller} "

@@ -113,6 +113,180 @@ gateway:
     apiGroups: [gateway.nginx.org]
     resources: [nginxgateways/status]
     verbs: [update]
+gateway.audit:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [get, list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [listenersets]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [grpcroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tcproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [udproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [backendtlspolicies]
+    verbs: [list]
+gateway.audit_secrets:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [get, list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    verbs: [get]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [services]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [listenersets]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [grpcroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tcproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [udproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [backendtlspolicies]
+    verbs: [list]
+gateway.compute:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, list, watch]
+gateway.compute_secrets:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [referencegrants]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [configmaps]
+    verbs: [get, list, watch]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
+    verbs: [get, list, watch]
 gateway.gateway_class_status:
 - scope: cluster
   rule:

@@ -11,7 +11,12 @@ or to the names of the objects that its rules are limited to.
 {{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" false (.Values.settings.volumes | default dict))) }}
 
 {{- $gateway := .Values.settings.gateway | default dict }}
-{{- $_ := set $on "gateway" (and $on.gateway (not (empty $gateway.controllers))) }}
+{{- range $power := list "audit" "compute" }}
+  {{- $wanted := and $on.gateway (not (empty (get $gateway $power))) }}
+  {{- $_ := set $on (printf "gateway.%s" $power) (and $wanted (not $gateway.read_secrets)) }}
+  {{- $_ := set $on (printf "gateway.%s_secrets" $power) (and $wanted (not (empty $gateway.read_secrets))) }}
+{{- end }}
+{{- $_ := set $on "gateway" (and $on.gateway (not (empty (or $gateway.controllers $gateway.compute)))) }}
 {{- $_ := set $on "gateway.gateway_class_status" (and $on.gateway (dig "gateway_class_status" true $gateway)) }}
 
 {{- $tenants := .Values.settings.tenants | default dict }}

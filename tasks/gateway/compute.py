@@ -1,0 +1,98 @@
+"""The two passes that run a check in the fleet: one stores statuses, the other reports findings.
+
+`<prefix>:snapshots:gateway` holds under `references` the names of the Secrets, ConfigMaps and
+Services that the stored statuses depend on. Without it, a change to any of them counts.
+"""
+
+import time
+from collections.abc import Iterator
+
+from tasks.gateway import parents
+from tasks.gateway.check import reading, report
+from tasks.gateway.check.inventory import Inventory
+from tasks.gateway.check.model import Analysis
+from tasks.gateway.check.statuses.analysis import analyse
+from tasks.gateway.check.statuses.conditions import Status, statuses
+from tasks.gateway.kinds import KINDS, key_for
+from tasks.gateway.rules import has_entries
+from tasks.gateway.settings import GatewaySettings
+from tasks.gateway.snapshot import Snapshot
+from tasks.gateway.triggers import REFERENCES, references
+from tasks.runtime.batches import batches
+from tasks.runtime.context import Runtime
+from tasks.runtime.errors import Forbidden
+from tasks.runtime.objects import Object, uid_of
+from tasks.runtime.outcome import Outcome, done, wait
+from tasks.runtime.system import Job
+from tasks.runtime.text import plural
+
+
+def audit(runtime: Runtime) -> Outcome:
+    result = report.check(_read(runtime), time.time())
+    return done(f"{plural(len(result.statuses), 'object')} checked").with_findings(result.faults)
+
+
+def compute(reconcile: Job, runtime: Runtime) -> Outcome:
+    settings, inventory = runtime.settings.section(GatewaySettings), _read(runtime)
+    for kind in inventory.denied:
+        if isinstance(kind, str):  # a status computed without it would be a guess
+            raise Forbidden(f"No status is computed: {inventory.unread[kind]} Grant it.")
+    analysis = analyse(inventory)
+    computed = [s for s in statuses(analysis, admit_unknown=True) if s.item.live]
+    live = {s.item.key.address: s.item.live for s in computed if s.item.live}
+    queued = 0
+    for controller in settings.compute:
+        snapshot = Snapshot.of(runtime, controller)
+        earlier = set(snapshot.computed_addresses())
+        verdicts = {
+            status.item.key.address: verdict
+            for status in computed
+            if settings.writes(KINDS[status.item.key.kind])
+            and (verdict := _verdict(status, controller, inventory, earlier))
+        }
+        # A write of the earlier verdict may be on its way, whatever the list showed.
+        due = snapshot.store_computed(verdicts) & earlier
+        for batch in batches(verdicts.keys() - due):
+            intents = snapshot.intents(batch).items()
+            due.update(w for w, intent in intents if intent.needs_pass(live[w], controller))
+        runtime.ledger.add(reconcile, (key_for(where, controller) for where in sorted(due)))
+        queued += len(due)
+    message = f"{plural(len(computed), 'object')} computed, {queued:,} queued"
+    known, used = references(runtime).get(REFERENCES), set(_dependencies(analysis))
+    references(runtime).put(REFERENCES, used)
+    if known and not used <= known.data:
+        return wait(0, f"{message}; a new reference may have changed unwatched")
+    return done(message)
+
+
+def _read(runtime: Runtime) -> Inventory:
+    allowed = runtime.settings.section(GatewaySettings).read_secrets
+    return reading.Cluster(runtime, "" if allowed else "gateway.read_secrets is off").read()
+
+
+def _verdict(
+    status: Status, controller: str, inventory: Inventory, earlier: set[str]
+) -> Object | None:
+    key, live = status.item.key, status.item.live or {}
+    kind = KINDS[key.kind]
+    about = {"uid": uid_of(live), "observedGeneration": live["metadata"]["generation"]}
+    if not (shared := kind.entries):
+        return about | status.body if status.controller == controller else None
+    entries = [e for e in status.body[shared.field] if e["controllerName"] == controller]
+    # No conditions: an entry about a parent that was not judged stays as it is.
+    for entry in parents.own_entries(live, controller):
+        reference = entry["parentRef"]
+        is_seen = not inventory.namespaces or reference.get("namespace") in {
+            None,
+            *inventory.namespaces,
+        }
+        if not (is_seen and parents.parent_address(reference, key.namespace)):
+            entries.append({"parentRef": reference, "conditions": []})
+    if entries or key.address in earlier or has_entries(kind, live, controller):
+        return {**about, shared.field: entries}
+    return None
+
+
+def _dependencies(analysis: Analysis) -> Iterator[str]:
+    yield from (key.address for key in reading.named_objects(analysis.inventory))
+    yield from (each.key.address for route in analysis.routes for each in route.backends())
