@@ -81,9 +81,7 @@ def fill(
     directory = directory_of(runtime)
     tenant = directory.tenants()[TENANT]
     cluster_uid, host = directory.connect(tenant).identity(), sandbox.kube
-    issued = trustme.CA().issue_cert("*.acme.example")
-    pems = {"tls.crt": issued.cert_chain_pems[0], "tls.key": issued.private_key_pem}
-    data = {key: base64.b64encode(pem.bytes()).decode() for key, pem in pems.items()}
+    authority = trustme.CA()
 
     def add_site(number: int) -> None:
         namespace, position = f"ns-{number // PER_NAMESPACE}", number % PER_NAMESPACE
@@ -91,6 +89,9 @@ def fill(
         objects = [ingress(number, namespace, name)]
         if position % per_service == 0:
             objects += backend(namespace, name, [f"10.244.0.{last}" for last in (1, 2, 3)])
+            issued = authority.issue_cert("*.acme.example")
+            pems = {"tls.crt": issued.cert_chain_pems[0], "tls.key": issued.private_key_pem}
+            data = {key: base64.b64encode(pem.bytes()).decode() for key, pem in pems.items()}
             secret = {"kind": "Secret", "type": "kubernetes.io/tls", "data": data}
             objects.append({**secret, "metadata": {"name": name, "namespace": namespace}})
         for obj in objects:
@@ -128,7 +129,8 @@ def measure(values: Object) -> dict[str, float]:
         result = State(runtime).result(TENANT)
         if outcome.verdict != "done" or result.findings:
             raise RuntimeError(f"The patrol was not quiet: {outcome} {result.findings[:1]}")
-        if listed != 2 * sum(result.copied.values()):
+        # Each cluster also has the Service `kubernetes`.
+        if listed - 2 != 2 * sum(result.copied.values()):
             raise RuntimeError("The patrol did not see every object.")
     # Unlike ru_maxrss, this does not carry the parent's peak over into the child.
     peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]

@@ -29,7 +29,7 @@ from workers.leader.watcher import Watcher
 from workers.sandbox.cluster import Sandbox
 from workers.systems import read_settings
 
-WARM_UP = 20
+WARM_UP_ROUNDS = 8  # so that each worker process has connected to each tenant
 PAUSE = 0.1  # between writes, so that each finds the fleet idle
 ALLOWANCE = 0.020
 
@@ -84,24 +84,24 @@ def main(tenants: int, servers: int, changes: int) -> None:
             waiting.discard(namespace_of(seen.get(timeout=300)[1]))
         time.sleep(10)  # for the patrols that follow each watch's first list
 
-        copied, written = [], []
-        for turn in range(WARM_UP + changes):
+        copied, written, warm_up = [], [], WARM_UP_ROUNDS * tenants
+        for turn in range(warm_up + changes):
             number, ending = turn % tenants, f"{1 + turn // 250}.{1 + turn % 250}"
             address = f"10.{number}.{ending}"
-            time.sleep(PAUSE)
+            time.sleep(PAUSE * (turn >= warm_up))
             started = time.perf_counter()
             slices[number] = moved(homes[number].kube, slices[number], address)
             while (event := seen.get(timeout=120))[1]["endpoints"][0]["addresses"] != [address]:
                 pass
             copied.append(event[0] - started)
-            time.sleep(PAUSE)
+            time.sleep(PAUSE * (turn >= warm_up))
             started = time.perf_counter()
             direct = moved(sandbox.kube, direct, f"10.255.{ending}")
             written.append(time.perf_counter() - started)
         watcher.stop()
 
-    median, write = (statistics.median(times[WARM_UP:]) for times in (copied, written))
-    slow, limit = statistics.quantiles(copied[WARM_UP:], n=20)[-1], 3 * write + ALLOWANCE
+    median, write = (statistics.median(times[warm_up:]) for times in (copied, written))
+    slow, limit = statistics.quantiles(copied[warm_up:], n=20)[-1], 3 * write + ALLOWANCE
     click.echo(
         f"{tenants} tenants on {servers} API servers: p50 {median * 1e3:.1f} ms, "
         f"p95 {slow * 1e3:.1f} ms; a direct write {write * 1e3:.1f} ms"

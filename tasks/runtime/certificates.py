@@ -1,6 +1,7 @@
 """What a TLS key pair is good for. No message here repeats any of the key. No I/O."""
 
 import base64
+import hashlib
 from dataclasses import dataclass
 
 from tasks.runtime import hostnames
@@ -31,10 +32,21 @@ class Certificate:
         return any(hostnames.covers_one_label(name, host) for name in self.dns_names)
 
 
+# By a digest of the pair, so that no key stays in memory.
+_read_before: dict[bytes, Certificate] = {}
+_MOST_REMEMBERED = 20_000
+
+
 def in_secret(secret: Object) -> Certificate:
     """The certificate of a Secret's key pair, as the API server returns it."""
     data = secret.get("data") or {}
-    return read_pair(*(base64.b64decode(data.get(key) or "") for key in (CHAIN_KEY, PRIVATE_KEY)))
+    encoded = [data.get(key) or "" for key in (CHAIN_KEY, PRIVATE_KEY)]
+    digest = hashlib.sha256(" ".join(encoded).encode()).digest()
+    if not (found := _read_before.get(digest)):
+        if len(_read_before) >= _MOST_REMEMBERED:
+            _read_before.clear()
+        found = _read_before[digest] = read_pair(*map(base64.b64decode, encoded))
+    return found
 
 
 def read_pair(chain: bytes, key: bytes) -> Certificate:

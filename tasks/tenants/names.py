@@ -1,6 +1,7 @@
 """Names and marks. Those under tenancy.x-k8s.io are VirtualCluster's."""
 
 import hashlib
+from functools import lru_cache
 from typing import NamedTuple
 
 from tasks.runtime.dns import LONGEST_LABEL, is_name
@@ -50,11 +51,13 @@ def cluster_key(virtual_cluster: Object) -> str:
     return f"{namespace_of(virtual_cluster)}-{digest}-{name_of(virtual_cluster)}"
 
 
+@lru_cache(1024)
 def host_namespace(tenant: str, namespace: str) -> str:
     """Two pairs can give one name, so the namespace's annotations decide whose it is."""
     return _fitted(f"{tenant}-{namespace}", digits=5)
 
 
+@lru_cache(1024)
 def owner_label(installation: str, tenant: str) -> str:
     """Installation and tenant in one value, so that one selector can exclude this tenant."""
     return _fitted(f"{installation}.{tenant}", digits=20).replace(".-", "--")

@@ -25,8 +25,8 @@ from tasks.tenants.directory import directory_of
 from tasks.tenants.host import Host
 from tasks.tenants.identity import Pin
 from tasks.tenants.lookout import Lookout
-from tasks.tenants.mirrors.contract import Site
-from tasks.tenants.mirrors.kinds import MIRRORS, SECRET, SERVICE
+from tasks.tenants.mirrors.contract import Backend, Need, Site
+from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, MIRRORS, SECRET, SERVICE
 from tasks.tenants.names import Key
 from tasks.tenants.removal import Removal
 from tasks.tenants.rules import Refusal
@@ -66,7 +66,7 @@ class SyncDown:
         occupant = self._host.occupant(key)
         copy = occupant if occupant and self._host.is_ours(key, occupant) else None
         found = self._cluster.find(mirror.resource, key.namespace, key.name)
-        needed = partial(self._lookout.is_needed, tenant, key)
+        needed = partial(self._is_needed, copy if copy and rules.is_copy_of(found, copy) else None)
         original = found if found and mirror.is_wanted(tenant, found, copy, needed) else None
         if occupant and not copy:
             if original is None or rules.is_syncers(tenant, occupant):
@@ -87,6 +87,13 @@ class SyncDown:
             self._tell(found, None, None)
         return outcome
 
+    def _is_needed(self, copy: Object | None, need: Need) -> bool:
+        """A copy stays needed until a pass releases it, or a patrol finds it unused."""
+        same = copy and isinstance(self._mirror, Backend) and self._mirror.need(copy) == need
+        if same and not self._state.was_deleted(self._key.tenant, self._key.local):
+            return True
+        return self._lookout.is_needed(self._tenant, self._key, need)
+
     def _was_let_go(self, original: Object | None, copy: Object) -> bool:
         """Unless the cause was seen as it happened, leave it to the patrol, which has a cap."""
         if isinstance(self._mirror, Site) and rules.is_copy_of(original, copy):
@@ -96,7 +103,7 @@ class SyncDown:
 
     def _bring_down(self, original: Object, copy: Object | None) -> Outcome:
         tenant, mirror = self._tenant, self._mirror
-        cluster_uid = self._pin.verify(self._cluster)
+        cluster_uid = self._cluster_uid(original, copy)
         if refusal := mirror.refusal(tenant, original):
             return self._refuse(original, refusal, copy)
         if omission := mirror.omission(tenant, original):
@@ -119,6 +126,17 @@ class SyncDown:
         if copy and (keys := self._harmless_drift(wanted, copy)):
             return self._repair_keys(original, copy, wanted, keys)
         return self._write(original, copy, wanted, claimed)
+
+    def _cluster_uid(self, original: Object, copy: Object | None) -> str:
+        """Endpoints change often and must follow at once. The copy has the original's UID, which
+        already shows that this is the cluster it came from."""
+        mirror = self._mirror
+        marked = annotations_of(copy).get(names.CLUSTER_UID) if copy else None
+        if copy and marked and mirror is ENDPOINT_SLICE:
+            wanted = mirror.wanted(self._tenant, original, copy, marked)
+            if not mirror.has_content(wanted, copy):
+                return marked
+        return self._pin.verify(self._cluster)
 
     def _harmless_drift(self, wanted: Object, copy: Object) -> list[str]:
         """The keys that differ, if nothing else does and none of them restricts access."""

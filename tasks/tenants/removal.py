@@ -52,6 +52,8 @@ class Removal:
         """Give a pass to each backend that a copy has begun or ceased to refer to."""
         mirror = MIRRORS[key.kind]
         had, has = (mirror.needs(copy) if copy else set() for copy in (before, after))
+        if had == has:
+            return
         released = list(self._keys(key, had - has, on_host=True))
         State(self._runtime).note_deleted(key.tenant, (each.local for each in released))
         gained = self._keys(key, has - had, on_host=False)

@@ -120,11 +120,11 @@ def is_reserving(copy: Object) -> bool:
 
 def metadata_up(tenant: Tenant, original: Object, copy: Object) -> Object:
     """The transparent labels and annotations that the original lacks."""
-    changes = {
-        "labels": tenant.keys.up(labels_of(copy), labels_of(original)),
-        "annotations": tenant.keys.up(annotations_of(copy), annotations_of(original)),
-    }
-    return {part: keys for part, keys in changes.items() if keys}
+    changes, host, own = {}, copy["metadata"], original["metadata"]
+    for part in ("labels", "annotations"):
+        if keys := tenant.keys.up(host.get(part) or {}, own.get(part) or {}):
+            changes[part] = keys
+    return changes
 
 
 def notice(refusal: Refusal | None, copy: Object | None) -> str | None:

@@ -206,7 +206,8 @@ class Survey:
         if not (refusal := mirror.refusal(tenant, original)):
             wanted = mirror.wanted(tenant, original, copy, self._cluster_uid)
             if mirror.is_in_step(wanted, copy):
-                self._examine_notice(mirror, key, original, copy)
+                if names.REFUSED in annotations_of(original):
+                    self._examine_notice(mirror, key, original, copy)
             elif not (refusal := self._obstacle(mirror, key, wanted, copy)):
                 self._compare(mirror, key, wanted, copy, "kubetend")
         if refusal:

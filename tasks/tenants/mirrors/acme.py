@@ -14,8 +14,12 @@ def is_solver(obj: Object) -> bool:
 
 def challenges(spec: Object) -> list[str]:
     """An Ingress's challenge paths."""
-    paths = (path.get("path", "") for rule in spec.get("rules") or () for path in _paths(rule))
-    return [path for path in paths if path.startswith(_PATH)]
+    return [
+        path["path"]
+        for rule in spec.get("rules") or ()
+        for path in _paths(rule)
+        if path.get("path", "").startswith(_PATH)
+    ]
 
 
 def with_hosts_challenges(spec: Object, held: Object, copied: Collection[str]) -> Object:

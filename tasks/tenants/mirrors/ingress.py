@@ -45,11 +45,12 @@ class IngressMirror(Site):
 
     def is_in_step(self, wanted: Object, copy: Object) -> bool:
         """Version 0.1.0 made no mark of a named class, and that alone is not worth a write."""
+        if super().is_in_step(wanted, copy):
+            return True
         named = annotations_of(wanted).get(names.NAMED_CLASS)
-        if named and names.NAMED_CLASS not in annotations_of(copy):
-            marks = {**annotations_of(copy), names.NAMED_CLASS: named}
-            copy = {**copy, "metadata": {**copy["metadata"], "annotations": marks}}
-        return super().is_in_step(wanted, copy)
+        marks = {names.NAMED_CLASS: named, **annotations_of(copy)}
+        marked = {**copy, "metadata": {**copy["metadata"], "annotations": marks}}
+        return super().is_in_step(wanted, marked)
 
     def lacks_defaults(self, wanted: Object, copy: Object) -> bool:
         return bool(_class_of(copy)) and not _class_of(wanted)

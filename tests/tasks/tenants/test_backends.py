@@ -82,7 +82,7 @@ def test_with_an_empty_redis_an_unused_backend_takes_two_patrols(world, a, shop)
     world.host.delete(MIRRORS["ingress"].resource, shop)
     a.remove()
     world.allow()
-    assert (a.sync("secret", "tls").reason, a.sync("service").reason) == ("StaleCopy",) * 2
+    assert {a.sync(kind, name).verdict for kind, name in BACKENDS.items()} == {"done"}
     a.patrol()
     assert copied(a) == BACKENDS.keys()
     a.patrol()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.runtime.system import Request
+from tasks.runtime.system import Request, RetryAfter
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
 from tests.support.proxy import Proxy
@@ -10,6 +10,7 @@ from tests.support.systems import announce_settings, stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import spec
 from tests.tasks.tenants.world import token_with
+from workers.leader.watcher import Watcher
 
 
 def found(world):
@@ -108,6 +109,29 @@ def test_any_pass_notes_a_retry_after(world, a, first, monkeypatch):
     finally:
         proxy.close()
     assert noted == [(a.name, 1)]
+
+
+def test_a_watch_heeds_a_retry_after_and_tells_the_passes_of_its_own(world, a):
+    proxy = Proxy(a.server, lambda *_: 429)
+    a.lead_to(url=proxy.url)
+    watch, noted, asked = world.watches()[1], [], []
+    assert watch.retry_after.remaining() == 0
+    world.state.mark_busy(a.name, 60)
+    assert watch.retry_after.remaining() > 30
+
+    def remaining():
+        asked.append(len(proxy.requests))
+        return 0.01 if len(asked) < 3 else 0
+
+    shared = RetryAfter(remaining, noted.append)
+    watcher = Watcher(watch.cluster, watch.resource, print, shared=shared)
+    watcher.start()
+    try:
+        assert eventually(lambda: noted)[0] == 1
+        assert asked[:3] == [0, 0, 0]
+    finally:
+        watcher.stop()
+        proxy.close()
 
 
 def test_the_hosts_rbac_denial_is_retried_and_kept_from_the_tenant(world, a, sandbox, tmp_path):

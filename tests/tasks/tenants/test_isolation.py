@@ -7,7 +7,8 @@ import pytest
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
-from tasks.tenants import names
+from tasks.tenants import names, rules
+from tasks.tenants.directory import directory_of
 from tasks.tenants.mirrors.kinds import INGRESS
 from tests.tasks.tenants.objects import spec
 from tests.tasks.tenants.world import at_once, record_requests, unguarded
@@ -143,3 +144,28 @@ def test_another_installations_copies_are_left_alone(world, a):
     a.patrol()
     a.add("second")
     assert (a.down("second").verdict, a.copy()) == ("refused", copy)
+
+
+def test_a_tenants_server_cannot_redirect_a_copy_by_answering_with_another_object(
+    world, a, monkeypatch
+):
+    a.synced("first")
+    a.add(namespace="elsewhere")
+    directory = directory_of(world.fleet.runtime)
+    transport = directory.connect(directory.find(a.name)).kube.transport
+    send = transport.send
+
+    def lie(action, method, path, **options):
+        return send(action, method, path.replace("/default/", "/elsewhere/"), **options)
+
+    monkeypatch.setattr(transport, "send", lie)
+    assert "is not default/web" in a.down().message
+
+
+@pytest.mark.parametrize(
+    ("detail", "confidential"),
+    [('admission webhook "x" denied the request: bank/login has it', False), ("bank", True)],
+)
+def test_what_an_admission_rule_says_is_kept_from_the_tenant(detail, confidential):
+    refusal = rules.rejected_by_host(detail, confidential=confidential)
+    assert ("bank" in refusal.message, "bank" in str(refusal)) == (False, not confidential)
