@@ -27,7 +27,7 @@ from tasks.runtime.logs import configure_logging
 from tasks.runtime.objects import INGRESSES, NAMESPACES, Object
 from tasks.runtime.passes import run_message
 from tasks.tenants import names, rules
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL

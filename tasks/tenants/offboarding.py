@@ -6,8 +6,8 @@ from contextlib import suppress
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, Refused
 from tasks.runtime.text import did_you_mean
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.names import Key
 from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL

@@ -9,9 +9,9 @@ from tasks.runtime.objects import ENDPOINT_SLICES, INGRESSES, Resource
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Permission
 from tasks.tenants import findings, names
+from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors.contract import Mirror, Site
 from tasks.tenants.mirrors.kinds import INGRESS, MIRRORS
-from tasks.tenants.rights import may_list
 from tasks.tenants.settings import Policy, TenantsSettings
 
 _COPYING = ("get", "watch", "create", "update", "delete")

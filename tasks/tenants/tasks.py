@@ -23,18 +23,19 @@ from tasks.runtime.system import (
     Watch,
 )
 from tasks.runtime.text import did_you_mean, plural, redact
-from tasks.tenants import findings, metrics, names, permissions, roster, rules
-from tasks.tenants.cluster import TenantBusy, TenantDown, TenantError
-from tasks.tenants.directory import directory_of
-from tasks.tenants.lookout import Lookout
+from tasks.tenants import findings, metrics, names, permissions, rules
+from tasks.tenants.clusters.cluster import TenantBusy, TenantDown, TenantError
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.contract import Mirror, Site
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.names import Key
-from tasks.tenants.patrol import Patrol
-from tasks.tenants.reconciler import SyncDown
+from tasks.tenants.patrols import roster
+from tasks.tenants.patrols.patrol import Patrol
 from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
 from tasks.tenants.state import State
-from tasks.tenants.upward import sync_up
+from tasks.tenants.sync.lookout import Lookout
+from tasks.tenants.sync.reconciler import SyncDown
+from tasks.tenants.sync.upward import sync_up
 
 
 def _patrol(runtime: Runtime, request: Request) -> Outcome:

@@ -7,7 +7,7 @@ import pytest
 
 from tasks.runtime.errors import BadInput
 from tasks.runtime.objects import SECRETS, annotations_of, labels_of, uid_of
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tests.support.certificates import pair, secret_body
 from tests.tasks.tenants.objects import endpoint_slice, endpoints, secret, service, spec, tls

@@ -7,7 +7,7 @@ import pytest
 
 from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, annotations_of, uid_of
 from tasks.tenants import names
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.names import VIRTUAL_CLUSTERS
 from tasks.tenants.tasks import PATROL, SYSTEM
 from tests.tasks.tenants.objects import spec

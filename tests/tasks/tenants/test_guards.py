@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tasks.runtime import certificates
 from tasks.runtime.objects import annotations_of, labels_of
 from tasks.tenants import names, rules
-from tasks.tenants.arbitration import Others
 from tasks.tenants.mirrors.kinds import MIRRORS
+from tasks.tenants.sync.arbitration import Others
 from tests.tasks.tenants.objects import (
     copy_of,
     endpoint_slice,

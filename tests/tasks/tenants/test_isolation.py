@@ -8,7 +8,7 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
 from tasks.tenants import names, rules
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.kinds import INGRESS
 from tests.tasks.tenants.objects import spec
 from tests.tasks.tenants.world import at_once, record_requests, unguarded

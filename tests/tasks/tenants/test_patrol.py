@@ -4,7 +4,7 @@ import pytest
 
 from tasks.runtime.objects import CONFIG_MAPS, INGRESSES, NAMESPACES, Resource, uid_of
 from tasks.tenants import names
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.result import PatrolResult
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM
 from tests.tasks.tenants.objects import ADDRESS, spec

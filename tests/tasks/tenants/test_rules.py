@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tasks.runtime import dns
 from tasks.runtime.errors import BadInput, Refused
-from tasks.tenants import claims, kubeconfigs, metrics, names, rules
+from tasks.tenants import claims, metrics, names, rules
 from tasks.tenants.claims import ClaimIndex
+from tasks.tenants.clusters import kubeconfigs
 from tasks.tenants.mirrors.kinds import INGRESS
 from tasks.tenants.tenant import InAnnotation
 from tests.tasks.tenants.objects import BACKEND, copy_of, ingress, spec, tenant

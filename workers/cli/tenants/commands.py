@@ -9,11 +9,12 @@ from tasks.runtime.errors import KubetendError, Refused
 from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import EVERYTHING
 from tasks.runtime.text import plural
-from tasks.tenants import names, offboarding, reports
+from tasks.tenants import names, offboarding
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.differences import DOWNWARD_KINDS, UPWARD_KINDS
-from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
+from tasks.tenants.patrols import reports
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from workers.cli import render

@@ -10,7 +10,7 @@ from tasks.runtime.objects import Object
 from tasks.runtime.text import plural
 from tasks.tenants.differences import DRIFT_KINDS, KINDS, key_in
 from tasks.tenants.mirrors.kinds import INGRESS, MIRRORS
-from tasks.tenants.reports import Report
+from tasks.tenants.patrols.reports import Report
 from tasks.tenants.result import PatrolResult
 from workers.cli import render
 

@@ -19,7 +19,7 @@ from tasks.runtime import errors
 from tasks.runtime.kube import Kube, credentials
 from tasks.runtime.objects import NAMESPACES, PODS
 from tasks.runtime.settings import KubeSettings
-from tasks.tenants import kubeconfigs
+from tasks.tenants.clusters import kubeconfigs
 from tasks.tenants.tenant import InAnnotation
 from tests.support.fleet import invoke
 from workers.local.processes import ProcessGroup

@@ -5,13 +5,13 @@ import time
 from collections import Counter
 
 from tasks.runtime.context import Runtime
-from tasks.tenants.arbitration import Others
-from tasks.tenants.backends import Backends
-from tasks.tenants.host import Host
+from tasks.tenants.clusters.host import Host
 from tasks.tenants.mirrors.contract import Mirror, Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE
 from tasks.tenants.names import Key
 from tasks.tenants.state import State
+from tasks.tenants.sync.arbitration import Others
+from tasks.tenants.sync.backends import Backends
 from tasks.tenants.tenant import Tenant
 
 # A tenant that its last patrol found this far below its quota is not counted again.

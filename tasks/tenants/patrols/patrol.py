@@ -14,7 +14,9 @@ from tasks.runtime.retry import retry_after
 from tasks.runtime.system import Job
 from tasks.runtime.text import plural, redact
 from tasks.tenants import findings, metrics
-from tasks.tenants.cluster import TenantBusy, TenantDown
+from tasks.tenants.clusters.cluster import TenantBusy, TenantDown
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.identity import IdentityChanged
 from tasks.tenants.differences import (
     ADVISORY_KINDS,
     DOWNWARD_KINDS,
@@ -24,13 +26,11 @@ from tasks.tenants.differences import (
     Difference,
     key_in,
 )
-from tasks.tenants.directory import directory_of
-from tasks.tenants.identity import IdentityChanged
 from tasks.tenants.mirrors.kinds import MIRRORS
-from tasks.tenants.removal import Removal
+from tasks.tenants.patrols.survey import Survey
 from tasks.tenants.result import PatrolResult
 from tasks.tenants.state import State
-from tasks.tenants.survey import Survey
+from tasks.tenants.sync.removal import Removal
 from tasks.tenants.tenant import Tenant
 
 MOST_LISTED = 200

@@ -30,12 +30,12 @@ from tasks.runtime.objects import (
 )
 from tasks.tenants import claims, names, rules
 from tasks.tenants.claims import ClaimIndex
-from tasks.tenants.directory import directory_of
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors import acme, httproute
 from tasks.tenants.mirrors.contract import Site
 from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
 from tasks.tenants.names import Key
-from tasks.tenants.rights import may_list
 from tasks.tenants.rules import Refusal
 from tasks.tenants.tenant import Tenant
 

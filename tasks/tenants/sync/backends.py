@@ -19,9 +19,9 @@ from tasks.runtime.objects import (
     namespace_of,
 )
 from tasks.tenants import names
+from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors.contract import Uses
 from tasks.tenants.mirrors.kinds import SECRET
-from tasks.tenants.rights import may_list
 from tasks.tenants.rules import Refusal
 from tasks.tenants.settings import Policy
 

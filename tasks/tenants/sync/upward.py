@@ -5,9 +5,9 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.outcome import Outcome, done
 from tasks.runtime.retry import read_modify_write
 from tasks.tenants import findings, rules
-from tasks.tenants.cluster import TenantCluster
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
+from tasks.tenants.clusters.cluster import TenantCluster
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.mirrors.contract import Site
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.names import Key

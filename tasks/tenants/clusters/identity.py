@@ -10,8 +10,8 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import AlreadyExists, NotFound, Refused
 from tasks.runtime.objects import CONFIG_MAPS, Object, annotations_of, dig
 from tasks.tenants import names
-from tasks.tenants.cluster import TenantCluster
-from tasks.tenants.host import Host
+from tasks.tenants.clusters.cluster import TenantCluster
+from tasks.tenants.clusters.host import Host
 
 _FIELD = "clusterUID"
 

@@ -7,14 +7,14 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.objects import Object, name_of
 from tasks.runtime.system import Job
 from tasks.tenants import names, rules
-from tasks.tenants.cluster import TenantCluster
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
-from tasks.tenants.lookout import Lookout
+from tasks.tenants.clusters.cluster import TenantCluster
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.mirrors.contract import Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, MIRRORS
 from tasks.tenants.names import Key
 from tasks.tenants.state import State
+from tasks.tenants.sync.lookout import Lookout
 from tasks.tenants.tenant import Tenant
 
 

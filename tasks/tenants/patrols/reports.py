@@ -9,14 +9,14 @@ from tasks.runtime.errors import BadInput, KubetendError
 from tasks.runtime.objects import Object
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.text import did_you_mean, redact
-from tasks.tenants.cluster import TenantError
+from tasks.tenants.clusters.cluster import TenantError
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import IdentityChanged
 from tasks.tenants.differences import ADVISORY_KINDS, KINDS, UNSAFE_KINDS, key_in
-from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host
-from tasks.tenants.identity import IdentityChanged
+from tasks.tenants.patrols.survey import Survey
 from tasks.tenants.result import PatrolResult
 from tasks.tenants.state import State
-from tasks.tenants.survey import Survey
 from tasks.tenants.tenant import Tenant
 
 _TENANTS_AT_ONCE = 8

@@ -18,17 +18,17 @@ from tasks.runtime.objects import (
     uid_of,
 )
 from tasks.tenants import claims, findings, names, rules
-from tasks.tenants.arbitration import Others
-from tasks.tenants.backends import Backends
-from tasks.tenants.cluster import TenantError
+from tasks.tenants.clusters.cluster import TenantError
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.differences import KINDS, Difference, Kind, Maker
-from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
 from tasks.tenants.mirrors.contract import Mirror, Need, Site, Uses
 from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
 from tasks.tenants.names import Key
 from tasks.tenants.rules import Refusal
+from tasks.tenants.sync.arbitration import Others
+from tasks.tenants.sync.backends import Backends
 from tasks.tenants.tenant import Tenant
 
 _NO_COPY: tuple[bytes, Maker] = (b"", "kubetend")

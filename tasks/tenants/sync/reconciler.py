@@ -19,18 +19,19 @@ from tasks.runtime.objects import (
 from tasks.runtime.outcome import Outcome, done, wait
 from tasks.runtime.retry import Backoff, read_modify_write
 from tasks.runtime.system import Job, Request
-from tasks.tenants import arbitration, findings, names, rules
-from tasks.tenants.cluster import TenantCluster
-from tasks.tenants.directory import directory_of
-from tasks.tenants.host import Host
-from tasks.tenants.identity import Pin
-from tasks.tenants.lookout import Lookout
+from tasks.tenants import findings, names, rules
+from tasks.tenants.clusters.cluster import TenantCluster
+from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.clusters.host import Host
+from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.mirrors.contract import Backend, Need, Site
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, MIRRORS, SECRET, SERVICE
 from tasks.tenants.names import Key
-from tasks.tenants.removal import Removal
 from tasks.tenants.rules import Refusal
 from tasks.tenants.state import State
+from tasks.tenants.sync import arbitration
+from tasks.tenants.sync.lookout import Lookout
+from tasks.tenants.sync.removal import Removal
 from tasks.tenants.tenant import Tenant
 
 # After this many failed passes, an older rival's reservation is taken to be abandoned.

@@ -7,7 +7,7 @@ from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import NAMESPACES, Object, Resource, name_of, namespace_of, uid_of
 from tasks.runtime.retry import retry_after
-from tasks.tenants.rights import may_list
+from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.rules import Refusal
 
 _PERMISSIONS = "`kubetend rbac --tenant` prints the roles that its credentials need."

@@ -8,10 +8,10 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import NotFound
 from tasks.runtime.objects import NAMESPACES, Object, is_terminating
 from tasks.tenants import names, rules
+from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors.contract import Mirror, Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, INGRESS, MIRRORS, SERVICE, SITES
 from tasks.tenants.names import Key
-from tasks.tenants.rights import may_list
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.tenant import Tenant
 

@@ -21,8 +21,9 @@ from tasks.runtime.errors import BadInput, KubetendError, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.settings import base_folder
-from tasks.tenants import kubeconfigs, names
-from tasks.tenants.cluster import TenantCluster, TenantError
+from tasks.tenants import names
+from tasks.tenants.clusters import kubeconfigs
+from tasks.tenants.clusters.cluster import TenantCluster, TenantError
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.tenant import Tenant, from_settings, from_virtual_cluster, is_serving
 

@@ -7,7 +7,7 @@ from tasks.runtime.errors import Forbidden
 from tasks.runtime.outcome import Outcome, done
 from tasks.runtime.system import Job
 from tasks.tenants import findings, metrics
-from tasks.tenants.host import Host
+from tasks.tenants.clusters.host import Host
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.state import State
 
