@@ -172,6 +172,13 @@ def hosts_refusal(tenant: Tenant, hosts: Iterable[str]) -> Refusal | None:
     return None
 
 
+def match_refusal(text: str) -> Refusal | None:
+    """Some controllers paste a match between backticks, where one more would add any host."""
+    if "`" not in text:
+        return None
+    return Refusal("MatchNotAllowed", "A path or a match has a backtick. Write it as %60.")
+
+
 def not_allowed(kind: str, what: str, advice: str, setting: str) -> Refusal:
     return Refusal(
         f"{kind}NotAllowed",

@@ -104,7 +104,8 @@ class HTTPRouteMirror(Site):
                 "HostlessRuleNotAllowed",
                 "A route with no host names would take all of its listener's. Set spec.hostnames.",
             )
-        return rules.hosts_refusal(tenant, spec["hostnames"])
+        matches = [rule.get("matches") for rule in spec.get("rules") or ()]
+        return rules.hosts_refusal(tenant, spec["hostnames"]) or rules.match_refusal(str(matches))
 
     def _content(self, tenant: Tenant, original: Object, copy: Object) -> Object:
         spec, namespace = original["spec"], namespace_of(original)

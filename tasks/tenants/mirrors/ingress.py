@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import orjson
+
 from tasks.runtime import dns
 from tasks.runtime.objects import INGRESSES, Object, annotations_of, labels_of
 from tasks.tenants import names, rules
@@ -83,7 +85,11 @@ class IngressMirror(Site):
         if CATCH_ALL in hosts and spec.get("rules") and not policy.allow_hostless_rules:
             what, advice = "A rule with no host", "Give every rule a host"
             return not_allowed("HostlessRule", what, advice, "allow_hostless_rules")
-        return rules.hosts_refusal(tenant, hosts - {CATCH_ALL}) or _secret_refusal(spec)
+        return (
+            rules.hosts_refusal(tenant, hosts - {CATCH_ALL})
+            or rules.match_refusal(orjson.dumps(spec).decode())
+            or _secret_refusal(spec)
+        )
 
     def _metadata(
         self, tenant: Tenant, original: Object, copy: Object

@@ -44,6 +44,7 @@ def set_status(kube, obj, *parents):
         (route(), "HostlessRule"),
         (route("bank.example"), "Domain"),
         (route("x`) || Host(`bank.example`) || Host(`.acme.example"), "Domain"),
+        (route("acme.example", matches=[{"headers": [{"name": "a", "value": "`)"}]}]), "Match"),
         (route("*.acme.example"), "Wildcard"),
         (route("acme.example", gateway="infra/inner"), "Gateway"),
         (route("acme.example", backend={"namespace": "other"}), "Reference"),

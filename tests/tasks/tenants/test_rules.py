@@ -60,6 +60,7 @@ def test_a_malformed_key_is_refused(key):
         (spec("acme.example"), {"domains": []}, "Domain"),
         (spec("acme.apps.example"), {"domains": ["{tenant}.Apps.example."]}, None),
         (spec("acme.example", tls=[{"hosts": ["bank.example"]}]), {}, "Domain"),
+        (spec("acme.example", path="/`) || Host(`bank.example"), {}, "Match"),
         (spec("*.acme.example"), {}, "Wildcard"),
         (spec("acme.example", tls=[{"hosts": ["*.acme.example"]}]), {}, "Wildcard"),
         (spec("*.acme.example"), {"allow_wildcards": True}, None),
