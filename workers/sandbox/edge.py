@@ -78,6 +78,7 @@ class Edge:
                 *("nsenter", f"--target={self._holder.pid}", "--user", "--net"),
                 "--preserve-credentials",
                 str(binaries.install(binaries.TRAEFIK, settings) / "traefik"),
+                "--log.nocolor=true",
                 "--global.checknewversion=false",
                 "--global.sendanonymoususage=false",
                 "--entrypoints.web.address=127.0.0.1:80",
