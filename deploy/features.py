@@ -22,6 +22,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "gateway.audit_secrets": {"audit": True, "read_secrets": True},
     "gateway.compute": {"compute": ["example.com/edge"]},
     "gateway.compute_secrets": {"compute": ["example.com/edge"], "read_secrets": True},
+    "volumes.usage.source": {"usage": {"source": "kubelet"}},
     "gateway.gateway_class_status": {"gateway_class_status": True},
     "tenants.check_backends": {"check_backends": True},
     "tenants.check_endpoints": {"check_endpoints": True},

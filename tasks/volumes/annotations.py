@@ -7,8 +7,9 @@ from typing import Any, Literal
 import orjson
 from pydantic import TypeAdapter
 
-from tasks.runtime.errors import Refused
-from tasks.runtime.objects import Object, annotations_of, uid_of
+from tasks.runtime.errors import BadInput, Refused
+from tasks.runtime.objects import CLAIMS, Object, annotations_of, uid_of
+from tasks.runtime.quantity import parse_bytes
 
 FORMAT = 1
 
@@ -79,6 +80,20 @@ def describe(wants: Wants) -> str:
 
 def opted_in(obj: Object, option: str) -> bool:
     return annotations_of(obj).get(option, "").strip().lower() == "true"
+
+
+def option_key(subject: Object, option: str, template: str) -> str:
+    """The annotation for `max-size`, `grow-at` or `grow-by`. A claim has no templates to name."""
+    is_claim = subject.get("kind") == CLAIMS.kind
+    return f"kubetend.io/{option}" if is_claim else f"{option}.kubetend.io/{template}"
+
+
+def size_limit(subject: Object, template: str) -> int | None:
+    key = option_key(subject, "max-size", template)
+    try:
+        return parse_bytes(annotations_of(subject)[key]) if key in annotations_of(subject) else None
+    except BadInput as error:
+        raise BadInput(f"Its annotation {key}: {error}") from None
 
 
 Phase = Literal["pending", "running", "done", "stopped", "cancelled"]

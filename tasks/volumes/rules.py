@@ -19,6 +19,8 @@ from tasks.volumes.annotations import (
     JobState,
     Want,
     Wants,
+    option_key,
+    size_limit,
     wants_in,
 )
 from tasks.volumes.claims import (
@@ -235,6 +237,13 @@ def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
     if not (patch and change.bound):
         return ""
     claim = f"Claim {change.name}"
+    for holder in (survey.subject, change.claim) if "resources" in patch else ():
+        limit = size_limit(holder, change.template)
+        if limit is not None and (change.size or 0) > limit:
+            return (
+                f"{claim} may not grow past {format_bytes(limit)}. Ask for less, or raise "
+                f"{option_key(holder, 'max-size', change.template)} on {name_of(holder)}."
+            )
     class_name = class_of(change.claim)
     storage_class = (survey.storage_classes or {}).get(class_name or "")
     may_read_classes = survey.storage_classes is not None

@@ -36,6 +36,8 @@ from tasks.volumes.recreation import backups
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import layout
 from tasks.volumes.tidb.layout import TIDB_CLUSTERS
+from tasks.volumes.usage import codes as usage_codes
+from tasks.volumes.usage import reconciler as usage
 
 # What is watched: each kind with the label selector that narrows it.
 _SOURCES: dict[Resource, str] = {STATEFUL_SETS: "", REVISIONS: backups.LABEL, TIDB_CLUSTERS: ""}
@@ -135,6 +137,34 @@ RESYNC = Job(
 )
 
 
+def _sample(runtime: Runtime, request: Request) -> Outcome:
+    if request.key != EVERYTHING:
+        return ignored("sampling covers every claim, so it takes no key.")
+    if runtime.settings.section(VolumesSettings).usage.source == "off":
+        usage.stored(runtime).keep_only(())
+        return done("idle: volumes.usage.source is off")
+
+    def wake(key: Key) -> None:
+        runtime.ledger.add(RECONCILE, [str(key)])
+
+    known = [finding for _, each in runtime.findings.of(SAMPLE.name) for finding in each]
+    return usage.run(runtime, known, wake)
+
+
+SAMPLE = Job(
+    "kubetend.volumes.sample",
+    _sample,
+    "Reads how full the claims are, and starts the jobs that are due. No key.",
+    time_limit=300,
+    pausable=False,  # it goes on sampling, and checks the pause before a write
+)
+
+
+def _sample_interval(settings: Settings) -> float:
+    section = settings.section(VolumesSettings)
+    return section.interval if section.usage.source == "off" else section.usage.interval
+
+
 def _watches(runtime: Runtime) -> Iterator[Watch]:
     handle = enqueue(RECONCILE, partial(_keys_of, runtime.settings))
     for resource, labels in _SOURCES.items():
@@ -143,7 +173,8 @@ def _watches(runtime: Runtime) -> Iterator[Watch]:
 
 def _permissions(settings: Settings) -> list[Permission]:
     read = ("get", "list", "watch")
-    reads_events = settings.section(VolumesSettings).read_events
+    section = settings.section(VolumesSettings)
+    proxy = Permission("", ("nodes/proxy",), ("get",), "cluster")
     return [
         Permission("apps", ("statefulsets",), (*read, "create", "patch", "delete")),
         Permission("apps", ("controllerrevisions",), (*read, "create", "patch", "delete")),
@@ -157,7 +188,8 @@ def _permissions(settings: Settings) -> list[Permission]:
             "storage.k8s.io", ("storageclasses", "volumeattributesclasses"), ("list",), "cluster"
         ),
         events.PERMISSION,
-        *([Permission("", ("events",), ("list",))] if reads_events else []),
+        *([Permission("", ("events",), ("list",))] if section.read_events else []),
+        *([proxy] if section.usage.source == "kubelet" else []),
     ]
 
 
@@ -178,11 +210,14 @@ def _samples(runtime: Runtime) -> Iterable[Sample]:
 SYSTEM = System(
     name="volumes",
     settings=VolumesSettings,
-    jobs=(RECONCILE, RESYNC),
+    jobs=(RECONCILE, RESYNC, SAMPLE),
     permissions=_permissions,
     summary=_summary,
     watches=_watches,
-    periodic=(Periodic(RESYNC, lambda settings: settings.section(VolumesSettings).interval),),
+    periodic=(
+        Periodic(RESYNC, lambda settings: settings.section(VolumesSettings).interval),
+        Periodic(SAMPLE, _sample_interval),
+    ),
     metrics=(
         Gauge(
             "kubetend_volumes_statefulsets",
@@ -192,5 +227,5 @@ SYSTEM = System(
         ),
     ),
     custom_resources=(TIDB_CLUSTERS,),
-    findings=findings.CODES,
+    findings=(*findings.CODES, *usage_codes.CODES),
 )

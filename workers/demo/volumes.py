@@ -3,13 +3,14 @@
 from typing import Any
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import CLAIMS, PODS, STATEFUL_SETS, dig, name_of, uid_of
+from tasks.runtime.objects import CLAIMS, NODES, PODS, STATEFUL_SETS, dig, name_of, uid_of
+from tasks.volumes.claims import capacity_bytes
 from tasks.volumes.statefulsets import templates_of
 from workers.cli import render
 from workers.demo.stage import Scene, Stage
-from workers.sandbox import samples
+from workers.sandbox import samples, stats
 
-_TIDB = "tidb"
+_TIDB, _LOGS = "tidb", "search"
 
 
 def _prepare(stage: Stage) -> dict[str, Any]:
@@ -19,7 +20,8 @@ def _prepare(stage: Stage) -> dict[str, Any]:
     samples.create_tidb_cluster(stage.kube, _TIDB, "basic", {"tikv": tikv})
     stage.wait_until("db to start", lambda: samples.is_up(stage.kube, "default", "db"))
     stage.wait_until("TiKV to start", lambda: samples.is_up(stage.kube, _TIDB, "basic-tikv"))
-    return {}
+    stage.add_namespace(_LOGS)
+    return {"usage": {"source": "kubelet", "interval": "2s"}}
 
 
 def _play(stage: Stage) -> None:
@@ -36,6 +38,33 @@ def _play(stage: Stage) -> None:
     stage.kubetend(
         "volumes", "modify", "-n", _TIDB, "tidbcluster/basic", "--attributes-class", "tikv=gold"
     )
+    _grow_on_usage(stage)
+
+
+def _grow_on_usage(stage: Stage) -> None:
+    stage.say(
+        "With a max-size, nobody need type that. One replica fills (its figures are made up):"
+    )
+    kube, where = stage.kube, ("-n", _LOGS)
+    node = kube.create(NODES, stats.node("storage-node", "192.0.2.10"))
+    manifest = samples.stateful_set(
+        _LOGS, "index", samples.claim_template("data", "20Gi"), replicas=2
+    )
+    manifest["spec"]["template"]["spec"]["nodeName"] = name_of(node)
+    kube.create(STATEFUL_SETS, manifest)
+    stage.wait_until("index to start", lambda: samples.is_up(kube, _LOGS, "index"))
+    stage.kubectl("annotate", *where, "pvc/data-index-0", f"{stats.USED}=17Gi")
+    stage.kubectl("annotate", *where, "statefulset/index", "max-size.kubetend.io/data=100Gi")
+    stage.wait_until(
+        "both claims to grow",
+        lambda: all(capacity_bytes(claim) > 20 * 2**30 for claim in kube.list(CLAIMS, _LOGS)),
+    )
+    reason = ("--field-selector", "reason=GrowingOnUsage")
+    stage.kubectl("get", "events", *where, *reason, "-o", "custom-columns=EVENT:.message")
+    stage.kubetend("volumes", "usage", *where, "--fresh")
+    # The routing scene counts the Nodes.
+    kube.delete(STATEFUL_SETS, kube.get(STATEFUL_SETS, _LOGS, "index"))
+    kube.delete(NODES, kube.get(NODES, None, name_of(node)))
 
 
 def _show(stage: Stage, moment: str) -> list[str]:

@@ -12,6 +12,7 @@ from tasks.runtime.settings import SandboxSettings
 from workers.local import binaries
 from workers.local.embedded_redis import RedisServer
 from workers.local.processes import ProcessGroup
+from workers.sandbox import stats
 from workers.sandbox.servers import ApiServer, Etcd, start_controllers
 from workers.sandbox.standins import StandIns
 
@@ -38,7 +39,8 @@ class Sandbox:
         self.group = ProcessGroup()
         try:
             self.etcd = Etcd(self.group, self.binaries)
-            self.api = ApiServer(self.group, self.binaries, self.etcd, "sandbox", api_flags)
+            flags = [stats.egress_flag(self.group.folder), *api_flags]
+            self.api = ApiServer(self.group, self.binaries, self.etcd, "sandbox", flags)
             self.redis = RedisServer(self.group, self.binaries)
             self.api.wait()
             self.kube = self.api.kube
@@ -47,6 +49,7 @@ class Sandbox:
                 lambda: self.kube.find(_SERVICE_ACCOUNTS, "default", "default")
             )
             self.stand_ins = StandIns(self.kube, pace)
+            self.kubelets = stats.Kubelets(self.group.folder, self.kube, self.api.cert_file)
         except BaseException:
             self.group.close()
             raise
@@ -94,6 +97,7 @@ class Sandbox:
 
     def close(self) -> None:
         self.stand_ins.stop()
+        self.kubelets.stop()
         self.group.close()
 
     def __enter__(self) -> Self:

@@ -17,7 +17,7 @@ from tasks.runtime.kube.logins import Login
 from tasks.runtime.kube.proxies import proxy_for
 
 USER_AGENT = "kubetend"  # the API server also makes it our field manager's name
-_POOL_SIZE = 32
+_POOL_SIZE = 128  # connections are opened only as threads need them
 
 
 class Session:

@@ -1,4 +1,4 @@
-"""`volumes plan|modify|status|cancel|policy`."""
+"""`volumes plan|modify|status|cancel|policy|usage`."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -35,6 +35,7 @@ from workers.cli.shell import Shell, pass_shell
 from workers.cli.volumes import output
 from workers.cli.volumes.progress import Progress
 from workers.cli.volumes.standalone import temporary_fleet
+from workers.cli.volumes.usage import usage
 
 _selector_option = click.option("-l", "--selector", help="The StatefulSets with these labels.")
 
@@ -74,6 +75,9 @@ def _request_options(command: F) -> F:
 @scope_options
 def volumes() -> None:
     """Grow or retune volumes online: a StatefulSet's, a Deployment's, a TidbCluster's, or one."""
+
+
+volumes.add_command(usage)
 
 
 @volumes.command()

@@ -458,3 +458,9 @@ volumes.read_events:
     apiGroups: ['']
     resources: [events]
     verbs: [list]
+volumes.usage.source:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [nodes/proxy]
+    verbs: [get]

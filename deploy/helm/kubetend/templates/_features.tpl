@@ -9,6 +9,7 @@ or to the names of the objects that its rules are limited to.
 {{- end }}
 
 {{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" false (.Values.settings.volumes | default dict))) }}
+{{- $_ := set $on "volumes.usage.source" (and $on.volumes (eq "kubelet" (dig "usage" "source" "" (.Values.settings.volumes | default dict) | toString))) }}
 
 {{- $gateway := .Values.settings.gateway | default dict }}
 {{- range $power := list "audit" "compute" }}

@@ -1,0 +1,1 @@
+"""Grows volumes before they fill, from the kubelets' statistics."""
