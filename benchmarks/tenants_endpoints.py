@@ -2,8 +2,8 @@
 
     ./dev python -m benchmarks.tenants_endpoints [--tenants 50] [--servers 5] [--changes 300]
 
-A real fleet watches every tenant. An API server needs some 250 MB, so tenants share `--servers`
-of them: each has its own client, watches and patrols, and a namespace that only it is served for.
+A real fleet watches every tenant. To fit on one machine, the tenants share `--servers` API
+servers: each has its own client, watches and patrols, and a namespace that only it is served for.
 A change is therefore seen by every tenant of its server, which a real fleet is spared.
 
 The time runs from sending the change to the event on a watch of the host. Between changes, the same
