@@ -1,4 +1,4 @@
-"""The demo's gateway scene: publish, overwrite a status, and see it restored."""
+"""The demo's gateway scene: publish, see an overwritten status restored, and check a route."""
 
 from typing import Any
 
@@ -17,6 +17,7 @@ _COLUMNS = (
     "custom-columns=ROUTE:.metadata.name,CONTROLLERS:.status.parents[*].controllerName,"
     "ACCEPTED:.status.parents[*].conditions[0].status"
 )
+_REDIRECT = {"filters": [{"type": "RequestRedirect", "requestRedirect": {"scheme": "https"}}]}
 _OVERWRITE = {
     "parentRef": {"name": "sidecars"},
     "controllerName": "example.org/mesh",
@@ -71,7 +72,14 @@ def _prepare(stage: Stage) -> dict[str, Any]:
         )
     ]
     for name in ("cart", "web"):
-        route = kube.create(_ROUTES, _named(name, {"parentRefs": [{"name": "edge"}]}))
+        kube.create(SERVICES, _named(name, {"ports": [{"port": 80}]}))
+        rule = {
+            "matches": [{"path": {"value": f"/{name}"}}],
+            "backendRefs": [{"name": name, "port": 80}],
+        }
+        route = kube.create(
+            _ROUTES, _named(name, {"parentRefs": [{"name": "edge"}], "rules": [rule]})
+        )
         parent = {"parentRef": {"name": "edge"}, "conditions": _true("Accepted", "ResolvedRefs")}
         objects.append(_verdict(route, parents=[parent]))
     document = {**owner, "revision": 1, "complete": True, "objects": objects}
@@ -79,6 +87,11 @@ def _prepare(stage: Stage) -> dict[str, Any]:
     (stage.folder / "overwrite.json").write_bytes(
         orjson.dumps({"status": {"parents": [_OVERWRITE]}})
     )
+    mistyped = {
+        "kind": "HTTPRoute",
+        **_named("search", {"parentRefs": [{"name": "egde"}], "rules": [_REDIRECT]}),
+    }
+    (stage.folder / "search.yaml").write_text(yaml.safe_dump(mistyped))
     return {"controllers": [_CONTROLLER]}
 
 
@@ -99,6 +112,8 @@ def _play(stage: Stage) -> None:
     stage.say("The fleet has put our entry back, and kept the other controller's.")
     stage.kubectl("get", "httproutes", "-n", _NAMESPACE, "-o", _COLUMNS)
     stage.kubetend("gateway", "status")
+    stage.say("A new route mistypes its Gateway. No controller would say so, but a check does.")
+    stage.kubetend("gateway", "check", "-f", "search.yaml", "--live", expect=1)
 
 
 SCENE = Scene(

@@ -1,19 +1,18 @@
 """Looks host names up by their wildcards, instead of comparing every pair."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 
-def patterns_over(host: str) -> Iterator[str]:
+@lru_cache(maxsize=4096)
+def patterns_over(host: str) -> tuple[str, ...]:
     """Every pattern that covers a name or a wildcard, the most specific first. "" covers all."""
-    if host:
-        yield host
-        rest = host.removeprefix("*.")
-        while rest := rest.partition(".")[2]:
-            yield f"*.{rest}"
-    yield ""
+    patterns, rest = [host] if host else [], host.removeprefix("*.")
+    while rest := rest.partition(".")[2]:
+        patterns.append(f"*.{rest}")
+    return (*patterns, "")
 
 
 class HostIndex(Generic[T]):

@@ -4,6 +4,7 @@ import base64
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -44,6 +45,7 @@ def usual_group(kind: str) -> str:
     return GROUP if kind in specs.MODELS and kind not in _CORE else ""
 
 
+@lru_cache(maxsize=256)
 def qualified(group: str, kind: str) -> str:
     return kind if group == usual_group(kind) else f"{kind}.{group or 'core'}"
 

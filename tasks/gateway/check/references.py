@@ -78,7 +78,11 @@ class References:
     def bad_parameters(self, reference: specs.Reference | None, namespace: str) -> Problem | None:
         if reference is None:
             return None
-        found = self.find(key_of(reference, namespace), "InvalidParameters")
+        key = key_of(reference, namespace)
+        # A manifest of a custom kind does not say whether the kind has namespaces.
+        if not key.namespace and any(e.name == key.name for e in self.inventory.items[key.kind]):
+            return None
+        found = self.find(key, "InvalidParameters")
         if isinstance(found, Problem):
             return found.at("parametersRef")._replace(choice=True)
         return None

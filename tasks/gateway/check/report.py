@@ -53,10 +53,10 @@ def check(inventory: Inventory, now: float, before: Inventory | None = None) -> 
         earlier, _ = _examine(before, now)
         faults.found = list(_in_view_of(earlier, faults.found))
         takeovers.check(earlier, analysis, tables)
-    elif inventory.is_live:
+    elif inventory.is_live and "GatewayClass" not in inventory.denied:  # else, whose status?
         choices = {each.subject for each in faults.found if each.choice}
         for status in computed:
-            drift.check(status, faults, status.item.key.address.lower() in choices)
+            drift.check(status, analysis, status.item.key.address.lower() in choices)
     faults.close(inventory)
     return Report(analysis, computed, cast(list[Fault], worst_first(dict.fromkeys(faults.found))))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -47,6 +48,10 @@ def _read(
     """What to judge, and the cluster as it stands if files are laid over it."""
     from tasks.gateway.check import reading
 
+    # The collector would go through every object again and again, and find nothing to free.
+    gc.disable()
+    for restore in (gc.enable, gc.freeze):  # called last to first
+        click.get_current_context().call_on_close(restore)
     if files and not live:
         return reading.from_files(files, shell.flags.get("namespace", "default")), None
     cluster = reading.Cluster(shell.runtime, "" if secrets else "--no-secrets was given")

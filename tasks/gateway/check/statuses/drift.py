@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tasks.gateway.check import codes
-from tasks.gateway.check.faults import Faults, Problem
-from tasks.gateway.check.inventory import Item
+from tasks.gateway.check.faults import Problem
+from tasks.gateway.check.inventory import Inventory, Item, Key
+from tasks.gateway.check.model import Analysis
 from tasks.gateway.check.statuses.conditions import Status
 from tasks.gateway.kinds import KINDS
 from tasks.gateway.rules import identity
@@ -22,17 +23,19 @@ _ACTIONS = {
 Difference = tuple[Code, str]
 
 
-def check(status: Status, faults: Faults, is_choice: bool) -> None:
+def check(status: Status, analysis: Analysis, is_choice: bool) -> None:
     """`is_choice`: whether one of our verdicts on the object is the implementation's to make."""
     item = status.item
     if not item.live or not status.body:
         return
-    for code, message in _differences(item, item.live, status):
+    for code, message in _differences(item, item.live, status, analysis.inventory):
         choice = is_choice and code is codes.STATUS_DIFFERS
-        faults.add(code, item, Problem("", message, _ACTIONS[code], choice))
+        analysis.faults.add(code, item, Problem("", message, _ACTIONS[code], choice))
 
 
-def _differences(item: Item[Any], live: Object, status: Status) -> Iterator[Difference]:
+def _differences(
+    item: Item[Any], live: Object, status: Status, inventory: Inventory
+) -> Iterator[Difference]:
     theirs, generation = live.get("status") or {}, live["metadata"].get("generation", 0)
     if shared := KINDS[item.key.kind].entries:
 
@@ -53,7 +56,7 @@ def _differences(item: Item[Any], live: Object, status: Status) -> Iterator[Diff
             yield from _compare(f"{controller}, for {parent},", entry, found, generation)
         known = {_bare(parent) for _, parent in computed}
         for controller, parent in written:
-            if _bare(parent) not in known and parent.startswith(("Gateway/", "ListenerSet/")):
+            if _bare(parent) not in known and _is_judged(parent, inventory):
                 text = f"{controller} still reports on {parent}, which does not serve it."
                 yield codes.STATUS_STALE, text
         return
@@ -64,6 +67,11 @@ def _differences(item: Item[Any], live: Object, status: Status) -> Iterator[Diff
         for ours in status.body.get("listeners", ()):
             who = f"{status.controller}, for listener {ours['name']},"
             yield from _compare(who, ours, listeners.get(ours["name"], {}), generation)
+
+
+def _is_judged(parent: str, inventory: Inventory) -> bool:
+    key = Key(*_bare(parent).split("/", 2))
+    return key.kind in ("Gateway", "ListenerSet") and not inventory.why_unread(key)
 
 
 def _bare(parent: str) -> str:

@@ -93,7 +93,8 @@ def _find_port(
     port = next((each for each in ports if each.protocol == transport), ports[0])
     backend.port_name = port.name
     if kind in ("HTTPRoute", "GRPCRoute") and (
-        port.protocol != transport or not _HTTP_PROTOCOLS.fullmatch(port.app_protocol or "http")
+        port.protocol != transport
+        or (port.app_protocol and not _HTTP_PROTOCOLS.fullmatch(port.app_protocol))
     ):
         backend.problem = Problem(
             "UnsupportedProtocol",

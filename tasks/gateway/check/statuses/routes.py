@@ -26,11 +26,10 @@ def hosts_on(listener: Listener, route: Route) -> dict[str, str]:
     """Each of the route's hostnames that the listener serves, with what is left of it there."""
     if route.item.key.kind in ("TCPRoute", "UDPRoute"):
         return {"": ""}
-    return {
-        name: narrowed
-        for name in route.item.spec.hostnames or [""]
-        if (narrowed := intersection(listener.spec.hostname, name)) is not None
-    }
+    names = route.item.spec.hostnames or ("",)
+    if not (own := listener.spec.hostname):
+        return {name: name for name in names}
+    return {name: left for name in names if (left := intersection(own, name)) is not None}
 
 
 class _Attacher:
@@ -94,7 +93,11 @@ class _Attacher:
                 self._better(route, parent)
                 or f"Admit {key.kind}s from {key.namespace} in a listener's allowedRoutes.",
             )
-        if not (matching := [each for each in allowed if hosts_on(each, route)]):
+        if not (
+            matching := [
+                each for each in allowed if not each.spec.hostname or hosts_on(each, route)
+            ]
+        ):
             served = _listed([each.spec.hostname for each in allowed])
             return Problem(
                 "NoMatchingListenerHostname",

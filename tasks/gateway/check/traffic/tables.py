@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -93,6 +94,7 @@ class Tables:
 
     def __init__(self, analysis: Analysis) -> None:
         self.of: dict[Listener, Table] = {}
+        self.listener_for = cache(self._listener_for)
         self._listeners: dict[tuple[Parent, int, str, str], Listener] = {}
         matches: dict[Route, list[Match]] = {
             route: [
@@ -100,17 +102,23 @@ class Tables:
             ]
             for n, route in enumerate(analysis.routes)
         }
+        built: dict[tuple[str | Route, ...], Table] = {}
         for gateway in analysis.gateways:
             for listener in (each for each in gateway.all_listeners() if each.is_usable):
                 spec = listener.spec
                 self._listeners[gateway, spec.port, spec.protocol, spec.hostname] = listener
-                self.of[listener] = table = Table()
+                # Listeners that differ only in port or protocol often have the same routes.
+                contents = (spec.hostname, *listener.routes)
+                if contents in built:
+                    self.of[listener] = built[contents]
+                    continue
+                self.of[listener] = built[contents] = table = Table()
                 for route in listener.routes:
                     for pattern, host in hosts_on(listener, route).items():
                         for match in matches[route]:
                             table.add(pattern, host, match)
 
-    def listener_for(self, gateway: Parent, scheme: str, port: int, host: str) -> Listener | None:
+    def _listener_for(self, gateway: Parent, scheme: str, port: int, host: str) -> Listener | None:
         for pattern in patterns_over(host):
             for protocol in PROTOCOLS[scheme]:
                 if listener := self._listeners.get((gateway, port, protocol, pattern)):
