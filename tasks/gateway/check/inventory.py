@@ -4,6 +4,7 @@ import base64
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ S = TypeVar("S")
 
 CA_KEY = "ca.crt"
 _CORE = ("Service", "Secret", "ConfigMap", "Namespace")
+_LOWER_KINDS = {kind.lower(): kind for kind in specs.MODELS if kind not in _CORE}
 _CLUSTER_WIDE = ("GatewayClass", "Namespace")
 
 
@@ -113,6 +115,8 @@ class Inventory:
             item.live = None if file or kind == "Service" else obj
         else:
             item.spec = self._essence(key, obj)
+            if file and (slip := _misspelling(group, obj["kind"])):
+                self.malformed.append(Flaw(item, slip))
         if earlier := self.items[kind].get(key):
             item.created = min(item.created, earlier.created)
             if earlier.file and kind in specs.MODELS:
@@ -176,6 +180,15 @@ class Inventory:
             )
             self.ready[service] = ready or self.ready.get(service, False)
         return True
+
+
+def _misspelling(group: str, kind: str) -> str:
+    """Otherwise a route with a slip in its first two lines would pass as another project's."""
+    if group == GROUP and (near := get_close_matches(kind.lower(), _LOWER_KINDS, 1, 0.85)):
+        return f"kind: the Gateway API has no {kind!r}. Did you mean {_LOWER_KINDS[near[0]]!r}?"
+    if kind.lower() in _LOWER_KINDS and get_close_matches(group.lower(), [GROUP], 1, 0.85):
+        return "" if ".x-k8s." in group else f"apiVersion: expected the group {GROUP}."
+    return ""
 
 
 def _flaws(item: Item[Any], error: ValidationError, model: type[specs.Spec]) -> list[Flaw]:

@@ -102,7 +102,7 @@ class Tables:
             ]
             for n, route in enumerate(analysis.routes)
         }
-        built: dict[tuple[str | Route, ...], Table] = {}
+        built: dict[tuple[object, ...], Table] = {}
         for gateway in analysis.gateways:
             for listener in (each for each in gateway.all_listeners() if each.is_usable):
                 spec = listener.spec

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tasks.gateway.check import report
 from tasks.gateway.check.inventory import Inventory
 from tasks.gateway.check.traffic.trace import follow, parse_request
+from tasks.gateway.kinds import GROUP
 from tests.support.certificates import pair, secret_body
 from tests.support.fleet import invoke
 
@@ -130,6 +131,8 @@ FAULTS = [
     ("no-backend", "weight", [route(rule(to={"weight": 0}))]),
     ("invalid", "backendRefs[0].port", [route(rule(to={"port": "80"}))]),
     ("invalid", "is no hostname", [route(hostnames=["Shop.test"])]),
+    ("invalid", "mean 'HTTPRoute'", [route(kind="HttpRoute") | {"apiVersion": f"{GROUP}/v1"}]),
+    ("invalid", "apiVersion", [route() | {"apiVersion": "gateway.network.k8s.io/v1"}]),
     ("unknown-field", "Did you mean 'hostnames'", [route(hostname=["a.test"])]),
 ]
 
