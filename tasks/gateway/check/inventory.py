@@ -117,6 +117,8 @@ class Inventory:
             item.spec = self._essence(key, obj)
             if file and (slip := _misspelling(group, obj["kind"])):
                 self.malformed.append(Flaw(item, slip))
+            elif file and group == GROUP:
+                self.unknown_fields.append(Flaw(item, "kind: Gateway API 1.6 has no such kind."))
         if earlier := self.items[kind].get(key):
             item.created = min(item.created, earlier.created)
             if earlier.file and kind in specs.MODELS:
