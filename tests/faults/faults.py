@@ -121,6 +121,26 @@ def redis_out_of_memory(world, random):
     eventually(lambda: _tried(client.config_set, "maxmemory", 0))
 
 
+@fault("redis")
+def read_only_redis(world, random):
+    client = world.primary().client
+    eventually(lambda: _tried(client.config_set, "min-replicas-to-write", 9))
+    time.sleep(random.uniform(0.5, 4))
+    eventually(lambda: _tried(client.config_set, "min-replicas-to-write", 0))
+
+
+@fault("redis")
+def step_redis_clock_back(world, _random):
+    """By a day: every deadline that Redis holds is then that much further away."""
+    day, redis, key = 86_400_000, world.store.redis, world.store.key
+    with suppress(StoreError):
+        redis.pexpire(key("leader"), day)
+        for pattern in (key("ledger:*:leases"), key("ledger:*:timers"), key("roster:*")):
+            for deadlines in redis.keys(pattern):
+                for member in redis.zrange(deadlines, 0, -1):
+                    redis.zadd(deadlines, {member: day}, xx=True, incr=True)
+
+
 @fault("redis", 1)
 def sentinel_failover(world, _random):
     def has_replica():

@@ -15,13 +15,14 @@ import psutil
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.store.connection import StoreError
+from tasks.runtime.store.schedule import Schedule
 from tests.faults import audit
 from tests.faults.faults import FAULTS
 from tests.faults.load import Checks, Gateway, Tenants, Volumes
 from tests.faults.world import CONTROLLER, World
 from tests.support.fleet import JOBS
 from tests.support.waiting import eventually
-from workers.systems import read_settings
+from workers.systems import SYSTEMS, read_settings
 
 MOST_AT_ONCE = 3
 QUIET_SECONDS = 7  # two rounds of every periodic check
@@ -113,11 +114,25 @@ class Run(ExitStack):
         took = time.monotonic() - started
         time.sleep(2)
         before = len(self.fleet_writes())
-        time.sleep(QUIET_SECONDS)
+        quiet_until = time.monotonic() + QUIET_SECONDS
+        self._await_every_periodic_job()
+        time.sleep(max(0, quiet_until - time.monotonic()))
         assert [audit.describe(entry) for entry in self.fleet_writes()[before:]] == []
         assert self.violations() == []
         self.volumes.check()
         return took
+
+    def _await_every_periodic_job(self):
+        """Twice, because a new term runs each job once even if its schedule is dead."""
+        schedule = Schedule(self.world.store)
+        tasks = [periodic.job.name for system in SYSTEMS for periodic in system.periodic]
+
+        def silent(since):
+            successes = schedule.successes()
+            return [task for task in tasks if successes.get(task, 0) < since]
+
+        for _ in range(2):
+            eventually(lambda since=time.time(): not silent(since), every=0.25)  # noqa: B008
 
     def violations(self):
         entries = self.world.audit.writes()

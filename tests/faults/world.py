@@ -53,7 +53,8 @@ class World(ExitStack):
             redis_prefix="kubetend",
             kubeconfig=str(kubeconfig),
             namespaces=[],
-            gateway={"controllers": [CONTROLLER]},
+            volumes={"interval": "3s"},
+            gateway={"controllers": [CONTROLLER], "interval": "3s"},
             tenants={"interval": "3s", "clusters": [tenant]},
             etcd={
                 "interval": "3s",
