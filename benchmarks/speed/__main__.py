@@ -1,4 +1,4 @@
-"""Measures kubetend against kopf and bare clients, on the sandbox. See docs/performance.md."""
+"""Measures kubetend against kopf and bare clients. See docs/internals/performance.md."""
 
 import os
 from collections import defaultdict
