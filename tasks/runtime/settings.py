@@ -87,6 +87,9 @@ class KubeSettings(Section):
 class WorkerSettings(Section):
     concurrency: int = Field(4, ge=1, description="Child processes per worker.")
     lease: Interval = Field(10, description="How long a dead worker keeps its keys.")
+    child_memory_mib: int = Field(
+        300, ge=1, description="A child that has used more is replaced after its message."
+    )
 
 
 class FlowerSettings(Section):

@@ -1,7 +1,6 @@
 """Facts that can be read off a StatefulSet."""
 
 import re
-from collections.abc import Mapping
 
 from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of, owners_of
 
@@ -40,28 +39,6 @@ def could_have_made(stateful_set: Object, claim: Object, ordinal: int) -> bool:
 
 def controller_of(obj: Object) -> Object | None:
     return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
-
-
-def _requirements(stateful_set: Object) -> list[tuple[str, str, list[str]]]:
-    selector = stateful_set["spec"]["selector"]
-    exact = [(key, "In", [value]) for key, value in (selector.get("matchLabels") or {}).items()]
-    expressions = selector.get("matchExpressions") or []
-    return exact + [(e["key"], e["operator"], e.get("values") or []) for e in expressions]
-
-
-def selector_of(stateful_set: Object) -> str:
-    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
-    return ",".join(
-        forms[operator].format(key, ",".join(values))
-        for key, operator, values in _requirements(stateful_set)
-    )
-
-
-def selects(stateful_set: Object, labels: Mapping[str, str]) -> bool:
-    return all(
-        (labels.get(key) in values if values else key in labels) == (operator in ("In", "Exists"))
-        for key, operator, values in _requirements(stateful_set)
-    )
 
 
 def manifest_of(stateful_set: Object) -> str:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tasks.runtime import selectors
 from tasks.runtime.errors import Forbidden, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
@@ -23,7 +24,7 @@ from tasks.runtime.objects import (
 from tasks.volumes.claims import capacity_bytes, is_bound, modified_at, requested_bytes
 from tasks.volumes.keys import CLAIM, Key
 from tasks.volumes.rules import Survey, is_ready
-from tasks.volumes.statefulsets import could_have_made, ordinal_in, selector_of, templates_of
+from tasks.volumes.statefulsets import could_have_made, ordinal_in, templates_of
 
 _WARNINGS = ("VolumeResizeFailed", "VolumeModifyFailed")
 _EVENTS_AFTER = 2.0  # a change that is over sooner costs no list of Events
@@ -71,7 +72,8 @@ def survey_claim(kube: Kube, claim: Object) -> Survey:
 
 
 def selected(kube: Kube, resource: Resource, stateful_set: Object) -> list[Object]:
-    return list(kube.list(resource, namespace_of(stateful_set), labels=selector_of(stateful_set)))
+    labels = selectors.as_query(stateful_set["spec"]["selector"])
+    return list(kube.list(resource, namespace_of(stateful_set), labels=labels))
 
 
 def dependents_of(kube: Kube, stateful_set: Object) -> list[Object]:

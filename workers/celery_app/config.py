@@ -65,6 +65,7 @@ def make_celery(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry_policy={"max_retries": 1, "interval_start": 0},
         worker_concurrency=settings.worker.concurrency,
+        worker_max_memory_per_child=settings.worker.child_memory_mib * 1024,
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,  # a busy worker leaves messages to idle ones
         worker_send_task_events=True,

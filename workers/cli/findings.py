@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from tasks.runtime.clock import format_duration, format_time
-from tasks.runtime.findings import SEVERITIES, THRESHOLDS, Finding, reaches
+from tasks.runtime.findings import SEVERITIES, Finding, reaches
 from tasks.runtime.store.connection import StoreError
 from workers.cli import render
-from workers.cli.options import config_option, output_option, scope_options
+from workers.cli.options import config_option, fail_on_option, output_option, scope_options
 from workers.cli.shell import Shell, pass_shell
 from workers.fleet.client import FleetClient
 from workers.fleet.findings import FLEET, concerns, current
@@ -26,13 +26,7 @@ Look = Callable[[], tuple[list[Finding], list[Finding]]]
 
 @click.command()
 @click.argument("systems", nargs=-1, type=click.Choice((*NAMES, FLEET)), metavar="[SYSTEM]...")
-@click.option(
-    "--fail-on",
-    type=click.Choice(THRESHOLDS),
-    default="error",
-    show_default=True,
-    help="Exit 1 on a finding this severe, or worse.",
-)
+@fail_on_option("error")
 @click.option("-w", "--watch", is_flag=True, help="Keep printing what appears and what goes.")
 @config_option
 @scope_options

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from tasks.runtime.clock import parse_duration
+from tasks.runtime.findings import THRESHOLDS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -73,6 +74,16 @@ def scope_options(command: F) -> F:
 def output_option(command: F) -> F:
     formats = click.Choice(["table", "json", "yaml"])
     return _shared("-o", "--output", type=formats, help="The format of the result.")(command)
+
+
+def fail_on_option(default: str) -> Callable[[F], F]:
+    return click.option(
+        "--fail-on",
+        type=click.Choice(THRESHOLDS),
+        default=default,
+        show_default=True,
+        help="Exit 1 on a finding this severe, or worse.",
+    )
 
 
 def wait_options(timeout: str) -> Callable[[F], F]:

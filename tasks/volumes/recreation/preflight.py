@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import orjson
 
+from tasks.runtime import selectors
 from tasks.runtime.errors import AlreadyExists, ApiError, Invalid, NotServed, Refused, Vetoed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
@@ -22,7 +23,6 @@ from tasks.runtime.objects import (
 )
 from tasks.runtime.quantity import parse_bytes
 from tasks.volumes.recreation import backups, rules
-from tasks.volumes.statefulsets import selects
 
 _SET_COUNT = "count/statefulsets.apps"
 
@@ -34,7 +34,9 @@ def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object
             f"Its finalizer {finalizers[0]} would treat recreation as a real deletion. "
             "Pass --keep-template, or remove it for the length of the job."
         )
-    if selects(stateful_set, backups.labels_for(name_of(stateful_set))):
+    if selectors.matches(
+        stateful_set["spec"]["selector"], backups.labels_for(name_of(stateful_set))
+    ):
         raise Refused(
             "Its selector requires no label, so it would adopt and discard our backup of it. "
             "Pass --keep-template, or recreate it by hand."

@@ -1,5 +1,8 @@
 import sys
 
+import psutil
+
+from tasks.runtime.passes import PASSES
 from tests.support.waiting import eventually
 
 BROKEN_POOL = """
@@ -20,3 +23,18 @@ def test_an_unrecoverable_error_ends_the_worker_with_a_failure(make_fleet):
     worker = fleet.group.spawn("worker", [sys.executable, "-c", BROKEN_POOL], fleet.env)
     eventually(lambda: not worker.running)
     assert (worker.stop(), "Unrecoverable error" in worker.output()) == (1, True)
+
+
+def test_a_child_that_has_used_too_much_memory_is_replaced_and_no_key_is_lost(make_fleet):
+    limit = {"concurrency": 1, "child_memory_mib": 1}
+    fleet = make_fleet(systems=["routing"], routing={"interval": "1s"}, worker=limit).start()
+    (worker,), children = fleet.processes.named("worker"), set()
+
+    def three_children_have_worked():
+        children.update(child.pid for child in psutil.Process(worker.pid).children())
+        return len(children) > 3
+
+    eventually(three_children_have_worked)
+    outcomes = {outcome: n for (_, outcome), n in PASSES.stored(fleet.runtime.store)}
+    assert list(outcomes) == ["done"]
+    assert outcomes["done"] >= 3

@@ -14,7 +14,13 @@ from tasks.runtime.text import plural
 from workers.cli import render
 from workers.cli.etcd import options, output
 from workers.cli.etcd.maintain import maintain
-from workers.cli.options import DURATION, cluster_options, output_option, wait_options
+from workers.cli.options import (
+    DURATION,
+    cluster_options,
+    fail_on_option,
+    output_option,
+    wait_options,
+)
 from workers.cli.shell import Shell, pass_shell
 
 
@@ -46,7 +52,7 @@ etcd.add_command(maintain)
     show_default=True,
     help="With --through-api-server, how long to watch growth and errors.",
 )
-@options.fail_on_option
+@fail_on_option("warning")
 @wait_options("2m")
 @cluster_options
 @output_option
@@ -103,7 +109,7 @@ def check(
 
 @etcd.command()
 @click.argument("names", metavar="[CLUSTER]...", nargs=-1)
-@options.fail_on_option
+@fail_on_option("warning")
 @cluster_options
 @output_option
 @pass_shell

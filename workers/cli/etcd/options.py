@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from tasks.etcd.settings import TIMEOUT, Cluster, EtcdSettings
 from tasks.runtime.errors import BadInput
-from tasks.runtime.findings import THRESHOLDS
 from tasks.runtime.settings import Settings
 from workers.cli import render
 from workers.cli.options import DURATION, F
@@ -19,14 +18,6 @@ from workers.cli.shell import Shell
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 _LONGEST_TIMEOUT = 3600
-
-fail_on_option = click.option(
-    "--fail-on",
-    type=click.Choice(THRESHOLDS),
-    default="warning",
-    show_default=True,
-    help="Exit 1 on a finding this severe, or worse.",
-)
 
 
 def _etcdctl_option(name: str, *aliases: str, **attributes: Any) -> Callable[[F], F]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tasks.runtime.findings import THRESHOLDS, reaches
-from workers.cli.options import F, cluster_options, namespace_option, output_option
+from tasks.runtime.findings import reaches
+from workers.cli.options import F, cluster_options, fail_on_option, namespace_option, output_option
 from workers.cli.shell import Shell, pass_shell
 
 if TYPE_CHECKING:
@@ -62,13 +62,7 @@ def _read(
 
 
 @click.command()
-@click.option(
-    "--fail-on",
-    type=click.Choice(THRESHOLDS),
-    default="error",
-    show_default=True,
-    help="Exit 1 on a finding this severe, or worse.",
-)
+@fail_on_option("error")
 @_source_options
 @pass_shell
 def check(shell: Shell, fail_on: str, files: Sequence[str], live: bool, secrets: bool) -> None:

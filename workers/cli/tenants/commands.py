@@ -19,6 +19,7 @@ from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option, wait_options
+from workers.cli.prompts import confirm
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.tenants.output import print_patrol, print_status
 
@@ -144,7 +145,10 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
             render.note(f"  {key._replace(namespace=key.host_namespace).local}")
         if hidden := keys[_MOST_LISTED:]:
             render.note(f"  ... and {len(hidden):,} more")
-        _confirm(f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?")
+        confirm(
+            f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?",
+            "Nothing was deleted.",
+        )
         _require_departed(shell, name)  # the question may have been open for long
     removed, left = offboarding.offboard(runtime, name, keys)
     shell.show(
@@ -193,12 +197,3 @@ def _require_departed(shell: Shell, name: str) -> None:
             f"{name} is still a tenant, so its copies would be made again. First remove it from "
             "`tenants.clusters`, or delete its VirtualCluster."
         )
-
-
-def _confirm(question: str) -> None:
-    try:
-        agreed = click.confirm(question, err=True)
-    except click.Abort:
-        agreed = False
-    if not agreed:
-        raise Refused("Nothing was deleted. Answer yes, or pass --yes.")

@@ -10,7 +10,7 @@ from typing import Any
 import click
 import yaml
 
-from tasks.runtime.errors import BadInput, Conflict, KubetendError, Refused
+from tasks.runtime.errors import BadInput, Conflict, KubetendError
 from tasks.runtime.retry import read_modify_write
 from tasks.runtime.store.connection import StoreError
 from tasks.volumes import annotations
@@ -31,6 +31,7 @@ from workers.cli.options import (
     scope_options,
     wait_options,
 )
+from workers.cli.prompts import confirm
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.volumes import output
 from workers.cli.volumes.progress import Progress
@@ -304,8 +305,7 @@ def _confirm_leaps(proposals: Sequence[Proposal]) -> None:
     leaps = [leap for proposal in proposals for leap in proposal.leaps]
     if leaps and sys.stdin.isatty():
         render.note(f"This grows more than tenfold, and cannot be undone: {', '.join(leaps)}.")
-        if not click.confirm("Go on?", err=True):
-            raise Refused("Nothing was changed.")
+        confirm("Go on?")
 
 
 def _with_last_passes(shell: Shell, reports: list[Report]) -> list[Report]:
