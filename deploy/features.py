@@ -24,6 +24,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "gateway.compute_secrets": {"compute": ["example.com/edge"], "read_secrets": True},
     "volumes.usage.source": {"usage": {"source": "kubelet"}},
     "gateway.gateway_class_status": {"gateway_class_status": True},
+    "routing.read_pods": {"read_pods": True},
     "tenants.check_backends": {"check_backends": True},
     "tenants.check_endpoints": {"check_endpoints": True},
     "tenants.check_routes": {"check_routes": True},

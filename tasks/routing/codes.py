@@ -40,6 +40,42 @@ EXTERNAL_BLACK_HOLE = _code(
     "External traffic is dropped on every node.",
     "Check the endpoints' nodeName, or set externalTrafficPolicy to Cluster.",
 )
+SELECTOR_MISMATCH = _code(
+    "selector-mismatch",
+    "error",
+    "The selector matches no pod, and misses running ones by one label.",
+    "Correct the selector, or the pods' labels.",
+)
+NO_READY_PODS = _code(
+    "no-ready-pods",
+    "error",
+    "Rejected: the selector matches pods, but none has started.",
+    "See why with `kubectl describe pod`.",
+)
+HEADLESS_NO_READY_POD = _code(
+    "headless-no-ready-pod",
+    "error",
+    "A headless Service has no ready pod, so its name has no address.",
+    "Check the pods and their readiness probes.",
+)
+EXTERNAL_NAME_DANGLING = _code(
+    "external-name-dangling",
+    "error",
+    "An ExternalName points at a missing Service, at itself or at an IP address.",
+    "Correct the externalName.",
+)
+INGRESS_PORT_MISSING = _code(
+    "ingress-port-missing",
+    "error",
+    "An Ingress names a port that the Service lacks.",
+    "Name one of the Service's ports in the Ingress.",
+)
+BALANCER_NO_NODE = _code(
+    "load-balancer-no-node",
+    "error",
+    "No node that the load balancer may use can answer.",
+    "Run a pod on a Ready node that is not excluded from load balancers.",
+)
 EXTERNAL_LOCAL_DROP = _code(
     "external-local-drop",
     "warning",
@@ -88,6 +124,66 @@ NODE_WITHOUT_ZONE = _code(
     "Nodes lack a zone, though others have one or a Service asks for hints.",
     "Set the label topology.kubernetes.io/zone on those nodes.",
 )
+BALANCER_PENDING = _code(
+    "load-balancer-pending",
+    "warning",
+    "The load balancer has no address.",
+    "See the Service's Events.",
+)
+SELECTOR_TOO_WIDE = _code(
+    "selector-too-wide",
+    "warning",
+    "The selector also takes pods that serve none of its ports.",
+    "Add a label that only the servers have to the selector.",
+)
+TARGET_PORT_UNDECLARED = _code(
+    "target-port-undeclared",
+    "warning",
+    "The pods declare other ports than the targetPort, or another protocol.",
+    "Correct the targetPort, or declare it in the pods.",
+)
+TARGET_PORT_PARTIAL = _code(
+    "target-port-partial",
+    "warning",
+    "Some of the pods lack the targetPort.",
+    "Give them the port, or narrow the selector.",
+)
+PODS_UNREADY = _code(
+    "pods-unready",
+    "warning",
+    "Some selected pods are unready, and not merely starting.",
+    "See why with `kubectl describe pod`.",
+)
+SLICE_UNMAINTAINED = _code(
+    "slice-unmaintained",
+    "warning",
+    "A slice is in use that no controller keeps up.",
+    "Delete the slice, or restore the selector.",
+)
+STALE_ENDPOINT = _code(
+    "stale-endpoint",
+    "warning",
+    "A ready endpoint's pod or node is gone or down.",
+    "Restore the pod or node, or remove the address from its slice.",
+)
+POLICY_BLOCKS_PORT = _code(
+    "policy-blocks-port",
+    "warning",
+    "NetworkPolicies admit nobody to the pods' port.",
+    "Add an ingress rule for the targetPort.",
+)
+POLICY_WRONG_PORT = _code(
+    "policy-wrong-port",
+    "warning",
+    "A NetworkPolicy opens the Service's port instead of the pods'.",
+    "Open the targetPort instead.",
+)
+POLICY_BLOCKS_DNS = _code(
+    "policy-blocks-dns",
+    "warning",
+    "A NetworkPolicy keeps clients from the cluster's DNS.",
+    "Allow egress to port 53 of the DNS pods.",
+)
 NO_ENDPOINTS = _code(
     "no-endpoints",
     "info",
@@ -105,6 +201,18 @@ HINTS_FALLBACK = _code(
     "info",
     "Some nodes use all endpoints, because they have no zone or theirs has no hint.",
     "To keep that traffic in its zone, label the nodes and run a pod there.",
+)
+POLICY_SEALS = _code(
+    "policy-seals-server",
+    "info",
+    "A NetworkPolicy lets a Service's pods call no other pod, not even DNS.",
+    "If they look up names, allow egress to port 53 of the DNS pods.",
+)
+TARGET_PORT_UNCONFIRMED = _code(
+    "target-port-unconfirmed",
+    "info",
+    "The pods declare some of the Service's targetPorts, but not this one.",
+    "If they listen there, declare the port.",
 )
 UNKNOWN_SILENCE = _code(
     "unknown-silence", "info", "The silence annotation names no code.", "Correct the annotation."

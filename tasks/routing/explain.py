@@ -3,29 +3,57 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tasks.routing.model import Endpoint, Node, Service, Slice, join_address
+from tasks.routing.inputs.inventory import Inventory
+from tasks.routing.model import Endpoint, Node, Service, join_address
 from tasks.routing.nodes import Group, Nodes
+from tasks.routing.pods import Pod
+from tasks.routing.policies import reach
+from tasks.routing.policies.ports import single
 from tasks.routing.routes import PortRoutes, routes_of, why_skipped
 from tasks.routing.rules import Route, Rule, Traffic
 from tasks.routing.wording import describe
 from tasks.runtime.objects import Object
 
-_LeftOut = tuple[tuple[str, tuple[str, ...]], ...]  # each reason with its addresses
+_LeftOut = tuple[tuple[str, tuple[Endpoint, ...]], ...]  # each reason with its endpoints
 
 _LOCAL_RULES = (Rule.LOCAL_READY, Rule.LOCAL_TERMINATING, Rule.NO_LOCAL_ENDPOINT)
 _WORST_FIRST = ("drop", "reject", "ambiguous", "forward")
 
 
-def explain(service: Service, slices: Sequence[Slice], nodes: Nodes) -> Object:
+def explain(inventory: Inventory, service: Service, nodes: Nodes, client: Pod | None) -> Object:
+    """With a client, `nodes` holds its node alone."""
+    slices, unproxied = inventory.slices_of(service), nodes.why_unproxied(service)
+    ports = [] if inventory.endpoints_unknown(service) else routes_of(service, slices, nodes)
+    published = [e for each in slices for e in each.endpoints] if service.headless else []
     return {
         "namespace": service.namespace,
         "service": service.name,
         "type": service.type,
-        "proxied": not service.unproxied,
-        "reason": service.unproxied or None,
+        "proxied": not unproxied,
+        "reason": unproxied or None,
         "internal_policy": "Local" if service.internal_local else "Cluster",
         "external_policy": "Local" if service.external_local else "Cluster",
-        "ports": [_port(routes, nodes) for routes in routes_of(service, slices, nodes)],
+        "ports": [_port(routes, nodes) for routes in ports],
+        "dns_endpoints": [endpoint._asdict() for endpoint in published],
+        "from": client and _from(inventory, service, ports, client),
+    }
+
+
+def _from(
+    inventory: Inventory, service: Service, ports: Sequence[PortRoutes], client: Pod
+) -> Object:
+    """The policies on the way to each endpoint that the client's node would choose."""
+    targets = reach.targets_of(inventory, service) if service.headless else []
+    for routes in ports:
+        for endpoint in routes.answers[0].traffic.internal.endpoints:
+            ip, _, number = endpoint.address.rpartition(":")
+            server = inventory.behind(service, endpoint._replace(address=ip.strip("[]")))
+            targets.append((server, single(routes.port.protocol, int(number))))
+    return {
+        "pod": client.key,
+        "node": client.node,
+        "dns_problem": reach.dns_problem(inventory, client),
+        "connections": [reach.connection(inventory, client, target) for target in targets],
     }
 
 
@@ -62,7 +90,15 @@ def _alike(routes: PortRoutes, kind: str, nodes: Nodes) -> list[Object]:
             "zones": sorted({node.zone for node in members}),
             "proxy_versions": sorted({nodes.version_of(node.name) for node in members}),
             **describe(route),
-            "left_out": [{"endpoints": list(found), "reason": why} for why, found in left_out],
+            "left_out": [
+                {"endpoints": [e.address for e in found], "reason": why} for why, found in left_out
+            ],
+            # Two pods may share an address, and nodes may differ in which of them they see.
+            "places": {
+                e.address: e.place
+                for found in (route.endpoints, *(found for _, found in left_out))
+                for e in found
+            },
         }
         for (route, left_out), members in merged.items()
     ]
@@ -77,7 +113,7 @@ def _left_out(routes: PortRoutes, route: Route, group: Group) -> _LeftOut:
             why = _why_not(endpoint, route, group)
             if any(c.ready > endpoint.ready for c in routes.duplicates.get(endpoint.address, ())):
                 why += "; this copy hides a ready one with the same address"
-            by_reason[why].append(endpoint.address)
+            by_reason[why].append(endpoint)
     return tuple((why, tuple(sorted(found))) for why, found in sorted(by_reason.items()))
 
 

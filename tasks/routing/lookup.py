@@ -1,21 +1,65 @@
-"""Finds the Services and nodes that someone named, or says what they may have meant."""
+"""Finds the Services, pods and nodes that someone named, or says what they may have meant."""
 
-from tasks.routing.inventory import Inventory
-from tasks.routing.model import Service
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from tasks.routing.inputs.inventory import Inventory
+from tasks.routing.model import Node, Service, parse_ip
 from tasks.routing.nodes import Nodes
+from tasks.routing.pods import Pod
+from tasks.routing.profiles import Mode
 from tasks.routing.wording import listed
 from tasks.runtime.errors import BadInput, Refused
 from tasks.runtime.text import did_you_mean
 
 _MOST_CHOICES = 10
+_KINDS = {
+    "svc": "Service",
+    "service": "Service",
+    "services": "Service",
+    "pod": "Pod",
+    "pods": "Pod",
+}
+_WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([^:]+)")
 
 
-def nodes(inventory: Inventory, minor: int | None, only: str | None = None) -> Nodes:
-    if not inventory.nodes:
+class Reference(NamedTuple):
+    kind: str | None
+    namespace: str | None
+    name: str  # or an IP address
+    port: str | None
+
+    @property
+    def is_address(self) -> bool:
+        return parse_ip(self.name) is not None
+
+
+def require_nodes(inventory: Inventory) -> None:
+    if not inventory.knows("Node", None):
+        raise BadInput(
+            f"This needs the Nodes, but {inventory.why_unread}. `routing audit`, `explain` and "
+            "`reach` work without them."
+        )
+
+
+def nodes(inventory: Inventory, minor: int | None, mode: Mode, only: str | None = None) -> Nodes:
+    known, assumed = inventory.nodes, not inventory.knows("Node", None)
+    if assumed:
+        slices = (each for s in inventory.services.values() for each in inventory.slices_of(s))
+        known = {e.node: Node(e.node, e.zone) for each in slices for e in each.endpoints if e.node}
+        other = only or ("any other node" if known else "any node")
+        known.setdefault(other, Node(other))
+    if not known:
         raise Refused("The cluster has no Nodes, so nothing routes traffic. Check the context.")
-    if only is not None and only not in inventory.nodes:
-        raise BadInput(f"There is no node {only!r}. {_suggest(only, set(inventory.nodes))}")
-    return Nodes([inventory.nodes[only]] if only else inventory.nodes.values(), minor)
+    if only is not None:
+        check_known("node", only, set(known))
+    return Nodes([known[only]] if only else known.values(), minor, mode, assumed=assumed)
+
+
+def check_known(noun: str, name: str, known: set[str]) -> None:
+    if name not in known:
+        raise BadInput(f"There is no {noun} {name!r}. {_suggest(name, known)}")
 
 
 def services_of_dump(inventory: Inventory, namespace: str | None) -> list[Service]:
@@ -25,27 +69,92 @@ def services_of_dump(inventory: Inventory, namespace: str | None) -> list[Servic
     return services
 
 
-def parse_reference(text: str, flag: str | None) -> tuple[str | None, str]:
-    prefix, _, name = text.rpartition("/")
-    namespace = "" if prefix in ("svc", "service", "services") else prefix
-    if not namespace:
-        name, namespace, *_ = [*name.split("."), ""]
-    if namespace and flag and namespace != flag:
+def pods_in(inventory: Inventory, namespace: str | None) -> list[Pod]:
+    if namespace and inventory.pods:
+        check_known("Pod in namespace", namespace, {known for known, _ in inventory.pods})
+    return [inventory.pods[key] for key in sorted(inventory.pods) if namespace in (None, key[0])]
+
+
+def parse_reference(text: str, flag: str | None, *, strict: bool = True) -> Reference:
+    """`flag` is the namespace of a bare name. If `strict`, the text may not name another."""
+    match = _WITH_PORT.fullmatch(text)
+    rest, port = (str(match[1]), match[2]) if match else (text, None)
+    if ip := parse_ip(rest.strip("[]")):
+        return Reference(None, flag if strict else None, str(ip), port)
+    *prefixes, name = rest.split("/")
+    kind = _KINDS[prefixes.pop(0)] if prefixes and prefixes[0] in _KINDS else None
+    namespace = "/".join(prefixes)
+    if not namespace and kind != "Pod":
+        name, namespace = [*name.split("."), ""][:2]
+    if strict and namespace and flag and namespace != flag:
         raise BadInput(f"{text!r} is in namespace {namespace}, but -n says {flag}. Give only one.")
-    return namespace or flag, name
+    return Reference(kind, namespace or flag, name, port)
 
 
-def service(inventory: Inventory, namespace: str | None, name: str) -> Service:
-    candidates = inventory.in_namespace(namespace)
-    found = [service for service in candidates if service.name == name]
-    if len(found) > 1:
-        where = listed(service.namespace for service in found)
-        raise BadInput(f"There is a Service {name!r} in {where}. Choose one with -n.")
-    if not found:
-        where = f"namespace {namespace}" if namespace else "the dump"
-        advice = _suggest(name, {each.name for each in candidates}) if candidates else "Check -n."
-        raise BadInput(f"There is no Service {name!r} in {where}. {advice}")
+def _services(inventory: Inventory, wanted: Reference) -> list[Service]:
+    candidates = inventory.in_namespace(wanted.namespace)
+    found = [each for each in candidates if wanted.name in (each.name, *each.addresses)]
+    # Services may share an external address, each with ports of its own.
+    with_port = [each for each in found if wanted.is_address and narrowed(each, wanted).declared]
+    return with_port or found
+
+
+def _pods(inventory: Inventory, wanted: Reference) -> list[Pod]:
+    return [
+        pod
+        for pod in inventory.pods.values()
+        if wanted.namespace in (None, pod.namespace)
+        if pod.name == wanted.name or (wanted.name in pod.ips and pod.live and not pod.host_network)
+    ]
+
+
+def service(inventory: Inventory, wanted: Reference) -> Service:
+    found = _services(inventory, wanted)
+    names = {each.name for each in inventory.in_namespace(wanted.namespace)}
+    _check_one("Service", wanted, [each.key for each in found], names)
+    if wanted.port and found[0].declared and not narrowed(found[0], wanted).declared:
+        ports = listed((str(port.number) for port in found[0].declared), _MOST_CHOICES)
+        raise BadInput(f"Service {found[0].key} has no port {wanted.port!r}. Use {ports}.")
     return found[0]
+
+
+def narrowed(found: Service, wanted: Reference) -> Service:
+    """The Service with only the port that was asked for, if one was."""
+    return replace(
+        found,
+        ports=tuple(p for p in found.ports if wanted.port in (None, p.name, str(p.number))),
+        declared=tuple(p for p in found.declared if wanted.port in (None, p.name, str(p.number))),
+    )
+
+
+def pod(inventory: Inventory, wanted: Reference) -> Pod:
+    """An address that no pod has is taken to be outside the cluster."""
+    if not (found := _pods(inventory, wanted)) and wanted.is_address:
+        return Pod("", wanted.name, {}, (wanted.name,))
+    names = {name for namespace, name in inventory.pods if wanted.namespace in (None, namespace)}
+    _check_one("Pod", wanted, [each.key for each in found], names)
+    return found[0]
+
+
+def pod_or_service(inventory: Inventory, wanted: Reference) -> Pod | Service:
+    is_service = wanted.kind != "Pod" and bool(_services(inventory, wanted))
+    if is_service and not wanted.kind and _pods(inventory, wanted):
+        raise BadInput(f"{wanted.name!r} is both a Pod and a Service. Put pod/ or svc/ before it.")
+    if is_service or wanted.kind == "Service":
+        return narrowed(service(inventory, wanted), wanted)
+    return pod(inventory, wanted)
+
+
+def _check_one(kind: str, wanted: Reference, keys: list[str], names: set[str]) -> None:
+    if len(keys) > 1 and wanted.is_address:
+        raise BadInput(f"{listed(keys)} share the address {wanted.name}. Name one of them.")
+    if len(keys) > 1:
+        where = listed(key.partition("/")[0] for key in keys)
+        raise BadInput(f"There is a {kind} {wanted.name!r} in {where}. Choose one with -n.")
+    if not keys:
+        where = f"namespace {wanted.namespace}" if wanted.namespace else "any namespace"
+        advice = _suggest(wanted.name, names) if names else "Check -n."
+        raise BadInput(f"There is no {kind} {wanted.name!r} in {where}. {advice}")
 
 
 def _suggest(word: str, known: set[str]) -> str:

@@ -1,6 +1,8 @@
 """The fields of Nodes, Services and EndpointSlices that routing depends on."""
 
+import re
 from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
 from tasks.routing.profiles import HintGate, Profile
@@ -10,6 +12,12 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 LEGACY_HINTS = "service.kubernetes.io/topology-aware-hints"
 TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
 SILENCE = "routing.kubetend.io/silence"
+HEADLESS_LABEL = "service.kubernetes.io/headless"
+PROXY_NAME_LABEL = "service.kubernetes.io/service-proxy-name"
+EXCLUDED_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
+SLICE_CONTROLLER = "endpointslice-controller.k8s.io"
+
+_SERVICE_NAME = re.compile(r"(?:[^.]+\.)?([^.]+)\.([^.]+)\.svc(?:\.cluster\.local)?\.?")
 
 AUTO = ("Auto", "auto")
 DISABLED = ("", "Disabled", "disabled")
@@ -22,6 +30,9 @@ class Node(NamedTuple):
     cpu: float = 0.0  # allocatable cores
     worker: bool = True  # Ready and not of the control plane: the nodes that hints are sized for
     silence: str = ""
+    down: bool = False
+    excluded: bool = False  # from load balancers
+    addresses: tuple[str, ...] = ()
 
 
 class Endpoint(NamedTuple):
@@ -35,6 +46,11 @@ class Endpoint(NamedTuple):
     for_nodes: tuple[str, ...] = ()
     pod: str = ""
     slice: str = ""
+    pod_namespace: str = ""
+
+    @property
+    def place(self) -> str:
+        return " ".join(filter(None, (self.pod, self.node and f"on {self.node}")))
 
     @property
     def draining(self) -> bool:
@@ -47,7 +63,18 @@ class Slice(NamedTuple):
     family: str
     ports: dict[tuple[str, str], int]  # by name and protocol
     endpoints: list[Endpoint]
-    ignored_label: str  # a label that makes kube-proxy pass over it
+    ignored_label: str = ""  # a label that makes kube-proxy pass over it
+    has_proxy_name: bool = False  # which does so too, before 1.36
+    manager: str = ""
+
+
+class ServicePort(NamedTuple):
+    """A port as the Service declares it, whether or not it is proxied."""
+
+    name: str
+    protocol: str
+    number: int
+    target: int | str
 
 
 class Policy(NamedTuple):
@@ -95,7 +122,15 @@ class Service:
     type: str
     ports: tuple[Port, ...]
     unproxied: str  # why kube-proxy writes no rules for it, if so
-    has_selector: bool
+    has_headless_label: bool  # for which it writes none before 1.36
+    headless: bool
+    selector: tuple[tuple[str, str], ...]
+    declared: tuple[ServicePort, ...]
+    publishes_unready: bool
+    external_name: str
+    addresses: tuple[str, ...]  # cluster, external and load balancer IPs
+    balanced: bool  # its load balancer has an address
+    balances_over_nodes: bool  # and not straight to the pods
     internal_local: bool
     external_local: bool
     legacy_hints: str | None
@@ -106,6 +141,12 @@ class Service:
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def alias_of(self) -> tuple[str, str] | None:
+        """The namespace and name of the Service that its externalName points at."""
+        match = _SERVICE_NAME.fullmatch(self.external_name.lower())
+        return (match[2], match[1]) if match else None
 
     @property
     def mode(self) -> str:
@@ -131,6 +172,17 @@ class Service:
         """The port as people name it, with its family only where the Service has two."""
         dual = self.ports[0].family != self.ports[-1].family
         return f"{port.name or port.number}{f' ({port.family})' if dual else ''}"
+
+
+def parse_ip(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(text)
+    except ValueError:
+        return None
+
+
+def family_of(ip: str) -> str:
+    return "IPv6" if ":" in ip else "IPv4"
 
 
 def join_address(ip: str, port: int) -> str:

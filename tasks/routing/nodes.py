@@ -10,8 +10,8 @@ from functools import partial
 from typing import NamedTuple
 
 from tasks.routing import profiles
-from tasks.routing.model import Node
-from tasks.routing.profiles import Profile
+from tasks.routing.model import HEADLESS_LABEL, Node, Service
+from tasks.routing.profiles import Mode, Profile
 from tasks.runtime.text import plural
 
 
@@ -67,20 +67,41 @@ class _Cohort:
 
 
 class Nodes:
-    def __init__(self, nodes: Iterable[Node], proxy_minor: int | None = None) -> None:
+    def __init__(
+        self,
+        nodes: Iterable[Node],
+        proxy_minor: int | None = None,
+        mode: Mode = "iptables",
+        *,
+        assumed: bool = False,
+    ) -> None:
+        self.assumed = assumed  # the real ones were not read
+        self._mode = mode
         self.by_name = {node.name: node for node in sorted(nodes)}
         self._proxy_minor = proxy_minor
         self._minors = {
             name: profiles.minor_of(node.kubelet) if proxy_minor is None else proxy_minor
             for name, node in self.by_name.items()
         }
-        self._profiles = {name: profiles.profile_for(m) for name, m in self._minors.items()}
+        self._profiles = {name: profiles.profile_for(m, mode) for name, m in self._minors.items()}
         self.workers = [node for node in self.by_name.values() if node.worker]
+        self.balancing = {n.name for n in self.by_name.values() if not (n.down or n.excluded)}
+        self.label_rules = sorted({profile.split_labels for profile in self._profiles.values()})
         alike = defaultdict(list)
         for name, node in self.by_name.items():
             alike[self._profiles[name]].append(node)
         shares = self._traffic_shares()
         self._cohorts = {each: _Cohort(each, members, shares) for each, members in alike.items()}
+
+    def changed(self, without: Collection[str], proxy_minor: int | None) -> "Nodes":
+        left = (node for name, node in self.by_name.items() if name not in without)
+        return Nodes(left, self._proxy_minor if proxy_minor is None else proxy_minor, self._mode)
+
+    def why_unproxied(self, service: Service) -> str:
+        """Why no node writes rules for the Service, if so."""
+        if service.unproxied or not service.has_headless_label or True in self.label_rules:
+            return service.unproxied
+        return f"it has the label {HEADLESS_LABEL}"
 
     def groups(self, apart: Iterable[str], zones: Collection[str]) -> Iterator[Group]:
         """Every node in exactly one group: alone if named in `apart`, and by zone for `zones`."""
@@ -109,7 +130,11 @@ class Nodes:
                 f"Guessed from kubelet versions: kube-proxy {guesses}. "
                 "--proxy-version overrides this."
             )
-        if unknown:
+        if self._mode == "ipvs":
+            notes.append("The rules of IPVS mode follow its source, and no recording.")
+        if unknown and self.assumed:
+            notes.append(f"Assuming kube-proxy 1.{profiles.NEWEST.since}; see --proxy-version.")
+        elif unknown:
             notes.append(
                 f"No kubelet version is known for {plural(unknown, 'node')}, so the rules of "
                 f"1.{profiles.NEWEST.since} apply. --proxy-version overrides this."

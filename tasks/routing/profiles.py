@@ -3,8 +3,11 @@
 import re
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
+
+Mode = Literal["iptables", "nftables", "ipvs"]
 
 
 class HintGate(Enum):
@@ -26,6 +29,8 @@ class Profile:
     ip_mode: bool = False  # a load balancer address in Proxy mode gets no rules
     node_hints: bool = False
     live_duplicate_wins: bool = False  # rather than the local one
+    split_labels: bool = False  # service-proxy-name hides only Services, and headless only slices
+    ipvs: bool = False
 
 
 _CHANGES: tuple[dict[str, Any], ...] = (
@@ -35,7 +40,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {"since": 30, "ip_mode": True},
     {"since": 31, "hint_gate": HintGate.OPEN},
     {"since": 34, "node_hints": True},
-    {"since": 36, "live_duplicate_wins": True},
+    {"since": 36, "live_duplicate_wins": True, "split_labels": True},
 )
 PROFILES = tuple(accumulate(_CHANGES, lambda last, new: replace(last, **new), initial=Profile(25)))
 OLDEST, NEWEST = PROFILES[0], PROFILES[-1]
@@ -58,10 +63,16 @@ def parse_version(version: str) -> int:
     return minor
 
 
-def profile_for(minor: int | None) -> Profile:
-    if minor is None:
-        return NEWEST
-    return next((each for each in reversed(PROFILES) if each.since <= minor), OLDEST)
+@cache
+def _under_ipvs(profile: Profile) -> Profile:
+    return replace(profile, ipvs=True)
+
+
+def profile_for(minor: int | None, mode: Mode = "iptables") -> Profile:
+    """nftables chooses endpoints as iptables does."""
+    known = (each for each in reversed(PROFILES) if minor is None or each.since <= minor)
+    profile = next(known, OLDEST)
+    return _under_ipvs(profile) if mode == "ipvs" else profile
 
 
 def caveat(minor: int) -> str | None:

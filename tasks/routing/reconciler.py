@@ -1,22 +1,19 @@
-"""Reads the cluster, and runs the fleet's audit, whose only writes to it are Events.
+"""Runs the fleet's audit, whose only writes to the cluster are Events.
 
 `<prefix>:snapshots:routing` holds the last report under `audit`, and never expires. If it is
 lost, the next audit takes every finding for new; an Event's name then keeps it from being said
 twice, unless the Service or its slices have changed since.
 """
 
-from collections.abc import Iterable
-from itertools import chain
-
 from tasks.routing.audit import audit
-from tasks.routing.inventory import Inventory
-from tasks.routing.model import SERVICE_LABEL
+from tasks.routing.inputs.cluster import ROUTES, ClusterReader
+from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.nodes import Nodes
 from tasks.routing.report import Audit, FlaggedService
 from tasks.routing.settings import RoutingSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import Kube, events
-from tasks.runtime.objects import ENDPOINT_SLICES, NODES, SERVICES, Object
+from tasks.runtime.objects import NODES, Object
 from tasks.runtime.outcome import Outcome, done, ignored
 from tasks.runtime.store.snapshots import Snapshot
 from tasks.runtime.system import EVERYTHING, Request
@@ -24,21 +21,16 @@ from tasks.runtime.system import EVERYTHING, Request
 _COLLECTION, _NAME = "routing", "audit"
 
 
-def read_cluster(kube: Kube, scopes: Iterable[str | None]) -> Inventory:
-    inventory = Inventory(kube.list(NODES))
-    for scope in scopes:
-        # Services first, so that a new one is not seen before its slices.
-        for obj in chain(kube.list(SERVICES, scope), kube.list(ENDPOINT_SLICES, scope)):
-            inventory.add(obj)
-    return inventory
-
-
-def read_service(kube: Kube, namespace: str, name: str) -> Inventory:
-    """That Service, or if it does not exist its neighbours, of which one may have been meant."""
-    if not (service := kube.find(SERVICES, namespace, name)):
-        return Inventory(kube.list(SERVICES, namespace))
-    slices = kube.list(ENDPOINT_SLICES, namespace, labels=f"{SERVICE_LABEL}={name}")
-    return Inventory(chain([{**service, "kind": "Service"}], slices, kube.list(NODES)))
+def _read(runtime: Runtime, settings: RoutingSettings) -> Inventory:
+    reader, scopes = ClusterReader(runtime.kube), runtime.settings.scopes
+    reader.require([NODES], [None])
+    reader.network()
+    reader.require(ROUTES, scopes)
+    if settings.read_pods:
+        reader.causes(scopes)
+    else:
+        reader.inventory.why_unread = "the setting routing.read_pods is off"
+    return reader.inventory
 
 
 def last_audit(runtime: Runtime) -> Snapshot[Audit] | None:
@@ -49,8 +41,8 @@ def run_audit(runtime: Runtime, request: Request) -> Outcome:
     if request.key != EVERYTHING:
         return ignored(f"The audit covers every Service, so {request.key!r} is no key. Send none.")
     settings = runtime.settings.section(RoutingSettings)
-    inventory = read_cluster(runtime.kube, runtime.settings.scopes)
-    nodes = Nodes(inventory.nodes.values(), settings.proxy_minor)
+    inventory = _read(runtime, settings)
+    nodes = Nodes(inventory.nodes.values(), settings.proxy_minor, settings.proxy_mode)
     report = audit(inventory, inventory.in_namespace(None), nodes, settings.overload_factor)
     last = last_audit(runtime)
     known = {(entry.uid, f["code"]) for entry, f in last.data.unsilenced()} if last else set()

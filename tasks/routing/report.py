@@ -35,7 +35,9 @@ class Audit:
         counts, checked = self.counts, self.checked
         found = [plural(counts[name], name) for name in ("error", "warning") if counts[name]]
         found += [f"{counts[name]:,} {name}" for name in ("info", "silenced") if counts[name]]
-        scope = f"{plural(checked['services'], 'Service')} on {plural(checked['nodes'], 'node')}"
+        scope = plural(checked["services"], "Service")
+        if checked["nodes"]:
+            scope += f" on {plural(checked['nodes'], 'node')}"
         if checked["unproxied"]:
             scope += f" ({checked['unproxied']:,} more not proxied)"
         return f"{scope}: {', '.join(found) or 'no findings'}"
@@ -51,7 +53,11 @@ class Audit:
         if not self.checked["nodes"]:
             cause = "The cluster has no Nodes, so no Service was checked."
             yield NO_NODES.about(_NODES, cause, ACTIONS[NO_NODES])
-        yield from (_finding(_NODES, each) for each in self.cluster if not each["silenced"])
+        for each in self.cluster:
+            if not each["silenced"]:
+                yield _finding(
+                    f"networkpolicy/{each['policy']}" if "policy" in each else _NODES, each
+                )
         for flagged, each in self.unsilenced():
             name = f"{flagged.namespace}/{flagged.service}"
             yield _finding(f"service/{name}", each, f" See `kubetend routing explain {name}`.")

@@ -5,7 +5,16 @@ from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from tasks.routing.model import Endpoint, Node, Policy, Port, Service, Slice, join_address
+from tasks.routing.model import (
+    PROXY_NAME_LABEL,
+    Endpoint,
+    Node,
+    Policy,
+    Port,
+    Service,
+    Slice,
+    join_address,
+)
 from tasks.routing.nodes import Group, Nodes
 from tasks.routing.profiles import Profile
 from tasks.routing.rules import Pool, Route, Rule, Traffic, surviving_copy
@@ -20,7 +29,16 @@ class Answer(NamedTuple):
 
 
 class PortRoutes:
-    def __init__(self, service: Service, port: Port, slices: Sequence[Slice], nodes: Nodes) -> None:
+    def __init__(
+        self,
+        service: Service,
+        port: Port,
+        slices: Sequence[Slice],
+        nodes: Nodes,
+        split_labels: bool | None = None,
+    ) -> None:
+        """With `split_labels`, only for the nodes whose profile has that value."""
+        self._split_labels = split_labels
         self.service = service
         self.port = port
         self.slices = slices
@@ -40,6 +58,8 @@ class PortRoutes:
         answers = []
         for group in nodes.groups(apart, zones):
             node, profile = group.node, group.profile
+            if self._split_labels not in (None, profile.split_labels):
+                continue
             if profile not in policies:
                 policies[profile] = self.service.policy(self.port, profile)
             policy = policies[profile]
@@ -70,7 +90,16 @@ class PortRoutes:
 
 
 def routes_of(service: Service, slices: Sequence[Slice], nodes: Nodes) -> list[PortRoutes]:
-    return [PortRoutes(service, port, slices, nodes) for port in service.ports]
+    """A port comes twice where the nodes' versions disagree about the labels that hide things."""
+    if not (service.has_headless_label or any(each.has_proxy_name for each in slices)):
+        return [PortRoutes(service, port, slices, nodes) for port in service.ports]
+    hidden = [s._replace(ignored_label=PROXY_NAME_LABEL) if s.has_proxy_name else s for s in slices]
+    return [
+        PortRoutes(service, port, slices if split else hidden, nodes, split)
+        for port in service.ports
+        for split in nodes.label_rules
+        if split or not service.has_headless_label
+    ]
 
 
 def why_skipped(port: Port, candidate: Slice) -> str | None:
@@ -104,7 +133,7 @@ def _without_repeats(endpoints: list[Endpoint]) -> tuple[list[Endpoint], dict[st
     differing = {
         address: found
         for address, found in copies.items()
-        if len({copy._replace(slice="", pod="") for copy in found}) > 1
+        if len({copy._replace(slice="", pod="", pod_namespace="") for copy in found}) > 1
     }
     kept = [e for address, found in copies.items() for e in differing.get(address, found[:1])]
     return kept, differing

@@ -25,6 +25,7 @@ class Rule(StrEnum):
     NO_LOCAL_ENDPOINT = "no-local-endpoint"
     NO_ENDPOINT = "no-endpoint"
     SLICE_ORDER = "slice-order"
+    IPVS_FALLBACK = "ipvs-fallback"
 
 
 class Unused(StrEnum):
@@ -44,6 +45,11 @@ class Route(NamedTuple):
     rule: Rule
     endpoints: Endpoints = ()
     unused: tuple[Unused, ...] = ()
+
+    def fails(self, kind: str) -> bool:
+        """For that kind of `Traffic`. IPVS forwards an outside client's, but the reply is lost."""
+        astray = kind == "external" and self.rule is Rule.IPVS_FALLBACK
+        return astray or self.action in ("drop", "reject")
 
 
 class Traffic(NamedTuple):
@@ -82,10 +88,16 @@ class Pool:
     def traffic(self, policy: Policy, node: Node, profile: Profile) -> Traffic:
         cluster = self.cluster_route(policy, node, profile)
         local = self.local_route(node, profile) if policy.uses_local else cluster
+        if profile.ipvs and local.action == "drop":
+            # kube-proxy works out the cluster's endpoints only for a port that has a use for them.
+            fallback = cluster._replace(rule=Rule.IPVS_FALLBACK)
+            local = fallback if policy.uses_cluster else local._replace(action="reject")
         internal = local if policy.internal_local else cluster
         if not policy.exposed:
             return Traffic(internal, None, None)
-        return Traffic(internal, local if policy.external_local else cluster, cluster)
+        external = local if policy.external_local else cluster
+        # IPVS has one virtual server for an address, whoever the client is.
+        return Traffic(internal, external, external if profile.ipvs else cluster)
 
     def cluster_route(self, policy: Policy, node: Node, profile: Profile) -> Route:
         if not self.ready:

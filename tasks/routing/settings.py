@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from tasks.routing.profiles import parse_version
+from tasks.routing.profiles import Mode, parse_version
 from tasks.runtime.settings import Interval, Section
 
 
@@ -15,6 +15,14 @@ class RoutingSettings(Section):
     interval: Interval = Field(300, description="How often the fleet audits the Services.")
     proxy_version: str | None = Field(
         None, description="kube-proxy's version, such as `\"1.34\"`. By default each kubelet's."
+    )
+    proxy_mode: Mode = Field(
+        "iptables", description="kube-proxy's mode: `iptables`, `nftables` or `ipvs`."
+    )
+    read_pods: bool = Field(
+        False,
+        description="Let the fleet's audit name causes, from Pods, NetworkPolicies, Namespaces, "
+        "Ingresses, Deployments and StatefulSets. It must then be allowed to list them.",
     )
     overload_factor: float = Field(
         2.0,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tasks.routing.inventory import Inventory
+from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import Service
 from tasks.routing.nodes import Nodes
 from tasks.routing.routes import routes_of
@@ -13,12 +13,14 @@ from tasks.runtime.objects import Object
 def rows(inventory: Inventory, services: Iterable[Service], nodes: Nodes) -> Iterator[Object]:
     """Rows are made as they are asked for, because a large cluster has millions."""
     for service in services:
+        if inventory.endpoints_unknown(service):
+            continue
         for routes in routes_of(service, inventory.slices_of(service), nodes):
             by_node: dict[str, Object] = {}
             for group, _, traffic in routes.answers:
                 paths = {kind: each and describe(each) for kind, each in traffic._asdict().items()}
                 by_node.update((node.name, paths) for node in group.members())
-            for name in nodes.by_name:
+            for name in sorted(by_node):
                 yield {
                     "namespace": service.namespace,
                     "service": service.name,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tasks.routing.codes import CODES
+from tasks.routing.inputs.cluster import CAUSES
 from tasks.routing.reconciler import last_audit, run_audit
 from tasks.routing.report import SEVERITIES
 from tasks.routing.settings import RoutingSettings
@@ -10,6 +11,7 @@ from tasks.runtime.clock import format_duration
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
+from tasks.runtime.settings import Settings
 from tasks.runtime.system import Job, Periodic, Permission, System
 
 AUDIT = Job(
@@ -26,6 +28,14 @@ _PERMISSIONS = (
     Permission("discovery.k8s.io", ("endpointslices",), ("list",)),
     events.PERMISSION,
 )
+_TO_READ_PODS = (
+    Permission("", ("namespaces",), ("list",), "cluster"),
+    *(Permission(each.group, (each.plural,), ("list",)) for each in CAUSES),
+)
+
+
+def _permissions(settings: Settings) -> tuple[Permission, ...]:
+    return _PERMISSIONS + (_TO_READ_PODS if settings.section(RoutingSettings).read_pods else ())
 
 
 def _summary(runtime: Runtime) -> str:
@@ -52,7 +62,7 @@ SYSTEM = System(
     "routing",
     RoutingSettings,
     jobs=(AUDIT,),
-    permissions=lambda _settings: _PERMISSIONS,
+    permissions=_permissions,
     summary=_summary,
     periodic=(Periodic(AUDIT, lambda settings: settings.section(RoutingSettings).interval),),
     metrics=(FINDINGS,),

@@ -21,6 +21,10 @@ _RULES = {
         "The policy is Local and the node has no usable endpoint, though some exist elsewhere."
     ),
     Rule.NO_ENDPOINT: "The port has no usable endpoint anywhere.",
+    Rule.IPVS_FALLBACK: (
+        "The policy is Local and the node has no usable endpoint, so IPVS uses the cluster's. "
+        "That serves clients in the cluster; replies to those outside are usually lost."
+    ),
     Rule.SLICE_ORDER: (
         "Slices disagree about an address, and kube-proxy reads slices in random order."
     ),

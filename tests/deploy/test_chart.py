@@ -151,6 +151,7 @@ def test_an_external_redis_replaces_the_bundled_one(render, redis, secrets):
     [
         {},
         {"systems": ["etcd"]},
+        {"namespaces": ["shop"], "settings": {"routing": {"read_pods": True}}},
         {"settings": {"volumes": {"usage": {"source": "kubelet"}}}},
         {"systems": ["volumes", "routing"], "namespaces": ["shop", "123"]},
         {"namespaces": ["home"], "settings": {"gateway": GATEWAY, "tenants": TENANTS}},

@@ -1,12 +1,15 @@
 """Builders of Nodes, Services and EndpointSlices, and of what routing makes of them."""
 
+import json
+import zlib
 from dataclasses import asdict
 
 from tasks.routing.audit import audit
-from tasks.routing.inventory import Inventory
+from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import SERVICE_LABEL, ZONE_LABEL
 from tasks.routing.nodes import Nodes
 from tasks.routing.table import rows
+from tests.support.fleet import invoke
 
 CONDITIONS = {
     "ready": {"ready": True, "serving": True, "terminating": False},
@@ -74,6 +77,63 @@ def endpoint_slice(*endpoints, name="", owner="web", namespace="shop", **fields)
         "endpoints": list(endpoints),
         **fields,
     }
+
+
+def pod(name="web-1", labels=None, ports=(8080,), *, on="a", ready=True, namespace="shop", **more):
+    """A port is a number, or a name, a number and perhaps a protocol. `more` is merged in."""
+    declared = [
+        dict(zip(("name", "containerPort", "protocol"), port, strict=False))
+        if isinstance(port, tuple)
+        else {"containerPort": port}
+        for port in ports
+    ]
+    number = zlib.crc32(f"{namespace}/{name}".encode())
+    parts = {
+        "metadata": {"namespace": namespace, "name": name, "labels": labels or {"app": "web"}},
+        "spec": {"nodeName": on, "containers": [{"name": "c", "image": "none", "ports": declared}]},
+        "status": {
+            "phase": "Running",
+            "podIP": f"10.2.{number >> 8 & 255}.{number & 255}",
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+        },
+    }
+    return {"apiVersion": "v1", "kind": "Pod"} | {k: v | more.get(k, {}) for k, v in parts.items()}
+
+
+def policy(name="guard", selects=None, namespace="shop", **rules):
+    """It isolates the directions that are given."""
+    spec = {"podSelector": {"matchLabels": selects or {}}, **rules}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": {**spec, "policyTypes": [direction.title() for direction in rules]},
+    }
+
+
+def pods_with(**labels):
+    return {"podSelector": {"matchLabels": labels}}
+
+
+def ingress(port, name="web", namespace="shop"):
+    backend = {"service": {"name": name, "port": port}}
+    path = {"path": "/", "pathType": "Prefix", "backend": backend}
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": {"namespace": namespace, "name": "front"},
+        "spec": {"rules": [{"http": {"paths": [path]}}]},
+    }
+
+
+def run(objects, *args):
+    return invoke("routing", *args, "-f", "-", stdin=json.dumps(as_list(objects)))
+
+
+def answer(objects, *args):
+    result = run(objects, *args, "-o", "json")
+    assert result.stdout, result.stderr
+    return json.loads(result.stdout)
 
 
 def as_list(objects):

@@ -6,12 +6,11 @@ import pytest
 import yaml
 
 from tasks.routing.settings import RoutingSettings
-from tests.support.fleet import invoke
 from tests.tasks.routing.objects import (
-    as_list,
     endpoint,
     endpoint_slice,
     node,
+    run,
     service,
     three_nodes,
 )
@@ -31,10 +30,12 @@ CLUSTER = [
 
 
 def routing(*args, objects=CLUSTER):
-    return invoke("routing", *args, "-f", "-", stdin=json.dumps(as_list(objects)))
+    return run(objects, *args)
 
 
-@pytest.mark.parametrize("name", ["web", "shop/web", "svc/web", "web.shop.svc.cluster.local"])
+@pytest.mark.parametrize(
+    "name", ["web", "shop/web", "svc/web", "web.shop.svc.cluster.local", "web.shop:80", "web:http"]
+)
 def test_explain_groups_nodes_and_gives_every_reason(name):
     result = routing("explain", name)
     assert result.exit_code == 0
@@ -75,6 +76,11 @@ def test_explain_accounts_for_slices_that_are_passed_over():
     ("args", "words"),
     [
         (["explain", "wbe"], "Did you mean 'web'?"),
+        (["explain", "web.shop:81"], "has no port '81'. Use 80"),
+        (["explain", "10.96.0.10"], "share the address"),
+        (["what-if", "--lose-zone", "zone-x"], "There is no zone 'zone-x'"),
+        (["what-if", "--lose-node", "x"], "There is no node 'x'"),
+        (["reach"], "The dump has no Pods"),
         (["explain", "idle"], "in lab and shop. Choose one with -n"),
         (["explain", "shop/web", "-n", "lab"], "Give only one"),
         (["explain", "web", "--node", "z"], "There is no node 'z'"),

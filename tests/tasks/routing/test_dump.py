@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from tasks.routing import dump
+from tasks.routing.inputs import dump
 from tasks.runtime.config import manifests
 from tasks.runtime.errors import BadInput
 from tests.tasks.routing.objects import as_list, endpoint, endpoint_slice, service, three_nodes
@@ -50,7 +50,7 @@ FORMS = {
     "powershell yaml": [YAML.replace("\n", "\r\n").encode("utf-16")],
     "utf-8 mark": [JSON.encode("utf-8-sig")],
     "other kinds": [
-        listing([*OBJECTS, {"kind": "Pod"}, {"apiVersion": "knative.dev/v1", "kind": "Service"}])
+        listing([*OBJECTS, {"kind": "Secret"}, {"apiVersion": "knative.dev/v1", "kind": "Service"}])
     ],
 }
 
@@ -68,7 +68,6 @@ FAULTS = {
     "has no Services": listing(NODES + SLICES),
     "has no EndpointSlices.": listing(NODES + SERVICES),
     "has no Nodes and no Services and no EndpointSlices": listing([]),
-    "does not read Endpoints": listing([*NODES, *SERVICES, {"kind": "Endpoints"}]),
     "no EndpointSlices for most of its Services": listing(OBJECTS + ELSEWHERE),
     "table or text output": "NAME     STATUS   ROLES\nnode/a   Ready    <none>\n",
     "table or text": "NAMESPACE   NAME\nshop        service/web\n".encode("utf-16"),

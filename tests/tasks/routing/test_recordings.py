@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tasks.routing.inventory import Inventory
+from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.nodes import Nodes
 from tasks.routing.routes import routes_of
 from tasks.routing.rules import categorize_endpoints

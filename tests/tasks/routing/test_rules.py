@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.routing.inventory import Inventory
+from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import LEGACY_HINTS, TOPOLOGY_MODE, Endpoint, Node, Policy
 from tasks.routing.nodes import Nodes
 from tasks.routing.profiles import NEWEST, OLDEST, minor_of, profile_for

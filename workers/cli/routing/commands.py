@@ -1,28 +1,27 @@
 """`routing`: where a Service's traffic goes, from a live cluster or from a dump."""
 
-import gc
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-from tasks.routing import lookup, reconciler
+from tasks.routing import lookup, notes, reconciler
+from tasks.routing.audit import Checks
 from tasks.routing.audit import audit as audit_services
-from tasks.routing.dump import read_dump
 from tasks.routing.explain import explain as explain_service
-from tasks.routing.inventory import Inventory
 from tasks.routing.model import Service
-from tasks.routing.nodes import Nodes
-from tasks.routing.profiles import parse_version
+from tasks.routing.policies import reach as reachability
+from tasks.routing.profiles import Mode, parse_version
 from tasks.routing.report import SEVERITIES, Audit
 from tasks.routing.settings import RoutingSettings
 from tasks.routing.table import rows
+from tasks.routing.what_if import DOWN, Change, single_points
 from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.errors import Refused
 from tasks.runtime.store.snapshots import Snapshot
 from workers.cli import render
 from workers.cli.options import F, cluster_options, namespace_option, output_option, scope_options
-from workers.cli.routing import output
+from workers.cli.routing import output, reading
 from workers.cli.shell import Shell, pass_shell
 
 
@@ -33,14 +32,23 @@ def _minor(_ctx: click.Context, _param: click.Parameter, version: str | None) ->
         raise click.BadParameter(str(error)) from None
 
 
-def _source_options(command: F) -> F:
+def _proxy_options(command: F) -> F:
     command = click.option(
+        "--proxy-mode",
+        "mode",
+        type=click.Choice(get_args(Mode)),
+        help="kube-proxy's mode. By default the setting routing.proxy_mode, which is iptables.",
+    )(command)
+    return click.option(
         "--proxy-version",
         "minor",
         metavar="VERSION",
         callback=_minor,
         help="kube-proxy's version, such as 1.34. By default each node's kubelet version.",
     )(command)
+
+
+def _source_options(command: F) -> F:
     command = click.option(
         "-f",
         "--filename",
@@ -65,63 +73,180 @@ def routing() -> None:
     needs a cluster:
 
     \b
-      kubectl get nodes,services,endpointslices -A -o json > dump.json
+      kubectl get nodes,ns,svc,endpointslices,pods,netpol,ing -A -o json > dump.json
       kubetend routing audit -f dump.json
     """
 
 
 @routing.command()
 @click.argument("service")
+@click.option("--from", "source", metavar="POD", help="Follow this pod's route and policies.")
 @_node_option
+@_proxy_options
 @_source_options
 @namespace_option
 @pass_shell
 def explain(
-    shell: Shell, service: str, node: str | None, files: Sequence[str], minor: int | None
+    shell: Shell,
+    service: str,
+    source: str | None,
+    node: str | None,
+    files: Sequence[str],
+    minor: int | None,
+    mode: Mode | None,
 ) -> None:
     """Say where each node sends a Service's traffic, and why.
 
-    SERVICE is NAME, service/NAME, NAMESPACE/NAME or NAME.NAMESPACE.
+    SERVICE is NAME, service/NAME, NAMESPACE/NAME, NAME.NAMESPACE or an IP address, with or
+    without :PORT.
 
     \b
       kubetend routing explain web -n shop
+      kubetend routing explain web.shop:80 --from shop/cart-0
       kubetend routing explain shop/web --node node-1 -f dump.json
     """
-    namespace, name = lookup.parse_reference(service, shell.flags.get("namespace"))
-    if files:
-        inventory = _read_files(files)
-    else:
-        namespace = namespace or shell.namespace
-        inventory = reconciler.read_service(shell.runtime.kube, namespace, name)
-    found = lookup.service(inventory, namespace, name)
-    nodes = _nodes(shell, inventory, minor, node)
+    if source and node:
+        raise click.UsageError("--from answers for the pod's own node: omit --node.")
+    wanted = reading.reference(shell, files, service, strict=True)
+    origin = reading.reference(shell, files, source) if source else None
+    inventory = reading.one_service(shell, files, wanted, origin)
+    found = lookup.service(inventory, wanted)
+    client = origin and lookup.pod(inventory, origin)
+    if client and not (node := client.node):
+        raise Refused(f"{client.key} is on no node, so it has no route. Use `routing reach`.")
+    nodes = reading.nodes(shell, inventory, minor, mode, node)
     # Findings are about all nodes, whichever one is being explained.
-    report = _audit(shell, inventory, [found], _nodes(shell, inventory, minor))
+    checks = Checks(inventory, reading.nodes(shell, inventory, minor, mode), _overload(shell))
     answer = {
-        **explain_service(found, inventory.slices_of(found), nodes),
-        "findings": [finding for entry in report.services for finding in entry.findings],
-        "notes": nodes.version_notes(),
+        **explain_service(inventory, lookup.narrowed(found, wanted), nodes, client),
+        "findings": checks.findings(found),
+        "notes": [
+            *notes.on_routes(inventory, [found], nodes),
+            *notes.on_causes(inventory, [found.namespace]),
+        ],
     }
-    shell.show(answer, lambda: output.explanation(answer, len(inventory.nodes)))
+    shell.show(answer, lambda: output.explanation(answer, len(inventory.nodes or nodes.by_name)))
 
 
 @routing.command()
 @_node_option
+@_proxy_options
 @_source_options
 @scope_options
 @pass_shell
-def table(shell: Shell, node: str | None, files: Sequence[str], minor: int | None) -> None:
+def table(
+    shell: Shell, node: str | None, files: Sequence[str], minor: int | None, mode: Mode | None
+) -> None:
     """List the route of every proxied port on every node. Exits 0 whatever the rows say.
 
     \b
       kubetend routing table -n shop
       kubetend routing table -f dump.json --proxy-version 1.34 -o json
     """
-    inventory, services = _read(shell, files)
-    nodes = _nodes(shell, inventory, minor, node)
-    for note in nodes.version_notes():
+    inventory, services = reading.services(shell, files)
+    lookup.require_nodes(inventory)
+    nodes = reading.nodes(shell, inventory, minor, mode, node)
+    for note in notes.on_routes(inventory, services, nodes):
         render.note(note)
-    output.table(rows(inventory, services, nodes), shell.flags.get("output", "table"))
+    output.stream(rows(inventory, services, nodes), _format(shell), output.routes)
+
+
+@routing.command()
+@click.option("--from", "source", metavar="POD|IP", help="The client. By default every pod.")
+@click.option(
+    "--to",
+    "target",
+    metavar="POD|SERVICE",
+    help="The server, with or without :PORT. By default every pod.",
+)
+@_source_options
+@scope_options
+@pass_shell
+def reach(shell: Shell, source: str | None, target: str | None, files: Sequence[str]) -> None:
+    """Say what NetworkPolicies allow, and which rule decides.
+
+    With neither flag, it lists every allowed pair of pods. With both, it exits 1 if no
+    connection is allowed. Put pod/ or svc/ before a name that both have.
+
+    \b
+      kubetend routing reach --from shop/cart-0 --to web.shop:80
+      kubetend routing reach -f dump.json -o json
+    """
+    origin, wanted = (reading.reference(shell, files, t) if t else None for t in (source, target))
+    inventory = reading.pods(shell, files, [each for each in (origin, wanted) if each])
+    remarks = list(notes.on_policies(inventory))
+    if not (origin or wanted):
+        pods = lookup.pods_in(inventory, reading.chosen_namespace(shell))
+        for note in (*remarks, *reachability.doubts_about_all(inventory, pods)):
+            render.note(note)
+        output.stream(reachability.allowed_pairs(inventory, pods), _format(shell), output.pairs)
+        return
+    client = origin and lookup.pod(inventory, origin)
+    server = wanted and lookup.pod_or_service(inventory, wanted)
+    found = reachability.connections(inventory, client, server, wanted.port if wanted else None)
+    shell.show(found, lambda: output.connections(found))
+    if (
+        client
+        and isinstance(server, Service)
+        and (problem := reachability.dns_problem(inventory, client))
+    ):
+        remarks.append(problem)
+    for note in remarks:
+        render.note(note)
+    if client and server and not any(each["allowed"] for each in found):
+        click.get_current_context().exit(1)
+
+
+@routing.command("what-if")
+@click.option("--lose-node", "hosts", metavar="NODE", multiple=True, help="May be repeated.")
+@click.option("--lose-zone", "zones", metavar="ZONE", multiple=True, help="May be repeated.")
+@click.option(
+    "--upgrade-proxy",
+    "upgrade",
+    metavar="VERSION",
+    callback=_minor,
+    help="The version that every node's kube-proxy would have.",
+)
+@_proxy_options
+@_source_options
+@scope_options
+@pass_shell
+def what_if(
+    shell: Shell,
+    hosts: Sequence[str],
+    zones: Sequence[str],
+    upgrade: int | None,
+    files: Sequence[str],
+    minor: int | None,
+    mode: Mode | None,
+) -> None:
+    """List the Services that a lost node or zone, or an upgrade, would harm.
+
+    Exits 1 if one would stop answering. With no change given, it lists the single nodes and
+    zones whose loss takes a Service down, and exits 0.
+
+    \b
+      kubetend routing what-if -A --lose-zone zone-a
+      kubetend routing what-if -f dump.json
+    """
+    inventory, services = reading.services(shell, files)
+    lookup.require_nodes(inventory)
+    nodes = reading.nodes(shell, inventory, minor, mode)
+    remarks = list(notes.on_routes(inventory, services, nodes))
+    if not (hosts or zones) and upgrade is None:
+        points = single_points(inventory, services)
+        shell.show(
+            {"single_points": points, "notes": remarks},
+            lambda: output.single_points(points, remarks),
+        )
+        return
+    change = Change(nodes, _overload(shell), lost_nodes=hosts, lost_zones=zones, minor=upgrade)
+    effects = change.effects(inventory, services)
+    remarks += change.notes
+    answer = {"lost_nodes": sorted(change.lost), "services": effects, "notes": remarks}
+    shell.show(answer, lambda: output.effects(effects, remarks))
+    if any(each["effect"] == DOWN for each in effects):
+        click.get_current_context().exit(1)
 
 
 @routing.command()
@@ -134,13 +259,20 @@ def table(shell: Shell, node: str | None, files: Sequence[str], minor: int | Non
 )
 @click.option("--show-all", is_flag=True, help="Spell out info and silenced findings too.")
 @click.option("--last", is_flag=True, help="Show the fleet's last audit, from Redis.")
+@_proxy_options
 @_source_options
 @scope_options
 @pass_shell
 def audit(
-    shell: Shell, fail_on: str, show_all: bool, last: bool, files: Sequence[str], minor: int | None
+    shell: Shell,
+    fail_on: str,
+    show_all: bool,
+    last: bool,
+    files: Sequence[str],
+    minor: int | None,
+    mode: Mode | None,
 ) -> None:
-    """Find black holes, hints without effect and overloaded zones.
+    """Find the Services that do not answer, or soon may not, and name the cause.
 
     To silence findings, list their codes in the Service's annotation routing.kubetend.io/silence.
 
@@ -149,13 +281,17 @@ def audit(
       kubetend routing audit -f dump.json --fail-on warning
     """
     if last:
-        if files or minor is not None or shell.flags.get("namespace"):
-            raise click.UsageError("--last shows a stored report: omit -f, -n and --proxy-version.")
+        if files or mode or minor is not None or shell.flags.get("namespace"):
+            raise click.UsageError("--last shows a stored report: omit -f, -n and --proxy-*.")
         stored = _last_audit(shell)
         report, when = stored.data, {"at": format_time(stored.at)}
     else:
-        inventory, services = _read(shell, files)
-        report, when = _audit(shell, inventory, services, _nodes(shell, inventory, minor)), {}
+        inventory, services = reading.services(shell, files, causes=True)
+        nodes, namespace = (
+            reading.nodes(shell, inventory, minor, mode),
+            reading.chosen_namespace(shell),
+        )
+        report, when = audit_services(inventory, services, nodes, _overload(shell), namespace), {}
     spelled_out = show_all or fail_on == "info"
     shell.show({**vars(report), **when}, lambda: output.report(report, show_all=spelled_out))
     if report.reaches(fail_on):
@@ -171,35 +307,9 @@ def _last_audit(shell: Shell) -> Snapshot[Audit]:
     return stored
 
 
-def _audit(shell: Shell, inventory: Inventory, services: list[Service], nodes: Nodes) -> Audit:
-    overload = shell.settings.section(RoutingSettings).overload_factor
-    return audit_services(inventory, services, nodes, overload)
+def _overload(shell: Shell) -> float:
+    return shell.settings.section(RoutingSettings).overload_factor
 
 
-def _read_files(files: Sequence[str]) -> Inventory:
-    # A dump becomes millions of objects and no cycle, which the collector would scan in vain.
-    gc.disable()
-    try:
-        return read_dump(files)
-    finally:
-        gc.enable()
-
-
-def _read(shell: Shell, files: Sequence[str]) -> tuple[Inventory, list[Service]]:
-    everywhere = shell.flags.get("all_namespaces")
-    if files:
-        inventory = _read_files(files)
-        namespace = None if everywhere else shell.flags.get("namespace")
-        return inventory, lookup.services_of_dump(inventory, namespace)
-    scopes = shell.settings.scopes if everywhere else [shell.namespace]
-    inventory = reconciler.read_cluster(shell.runtime.kube, scopes)
-    if not everywhere and not (shell.flags.get("namespace") and inventory.services):
-        found = "Reading only" if inventory.services else "There is no Service in"
-        render.note(f"{found} namespace {shell.namespace}; -A reads all.")
-    return inventory, inventory.in_namespace(None)
-
-
-def _nodes(shell: Shell, inventory: Inventory, minor: int | None, only: str | None = None) -> Nodes:
-    if minor is None:
-        minor = shell.settings.section(RoutingSettings).proxy_minor
-    return lookup.nodes(inventory, minor, only)
+def _format(shell: Shell) -> str:
+    return str(shell.flags.get("output", "table"))

@@ -2,12 +2,14 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 import orjson
 
+from tasks.routing.policies.ports import in_words
 from tasks.routing.report import Audit
+from tasks.routing.what_if import DOWN
 from tasks.routing.wording import listed
 from tasks.runtime.batches import batches
 from tasks.runtime.objects import Object
@@ -31,11 +33,21 @@ def explanation(answer: Object, node_count: int) -> None:
     name = f"{answer['namespace']}/{answer['service']}"
     if not answer["proxied"]:
         _paragraph(f"kube-proxy writes no rules for {name}: {answer['reason']}.")
-        return
-    ports = plural(len({(port["port"], port["protocol"]) for port in answer["ports"]}), "port")
-    render.line(f"{name} is a {answer['type']} Service with {ports}.")
+        for each in answer["dns_endpoints"]:
+            state = "ready" if each["ready"] else "not ready, so not in DNS"
+            render.line(f"  {_at(each['address'], each['pod'])}: {state}")
+    elif count := len({(port["port"], port["protocol"]) for port in answer["ports"]}):
+        render.line(f"{name} is a {answer['type']} Service with {plural(count, 'port')}.")
     for port in answer["ports"]:
         _port(answer, port, node_count)
+    if client := answer["from"]:
+        render.line()
+        render.line(f"From {client['pod']} on {client['node']}", bold=True)
+        if client["dns_problem"]:
+            _paragraph(client["dns_problem"], 2)
+        connections(client["connections"], 2)
+        if not client["connections"]:
+            render.line("  No endpoint is reached, so no policy has a say.")
     if answer["findings"]:
         render.line()
         render.line("Findings", bold=True)
@@ -49,12 +61,11 @@ def _port(answer: Object, port: Object, node_count: int) -> None:
     render.line()
     title = " ".join(filter(None, ("Port", port["port"], f"{port['number']}/{port['protocol']}")))
     render.line(f"{title}, {port['family']}", bold=True)
-    places = {each["address"]: _place(each) for each in port["endpoints"]}
 
     def section(heading: str, groups: Sequence[Object]) -> None:
         _paragraph(heading, 2)
         for group in groups[:_MOST_GROUPS]:
-            _group(group, places, node_count)
+            _group(group, node_count)
         if hidden := sum(len(group["nodes"]) for group in groups[_MOST_GROUPS:]):
             render.line(f"    ... and {plural(hidden, 'more node')}; see --node or -o json.")
 
@@ -81,8 +92,8 @@ def _port(answer: Object, port: Object, node_count: int) -> None:
         _paragraph(f"Never used: {addresses}. Slice {skipped['slice']} {skipped['reason']}.", 2)
 
 
-def _group(group: Object, places: dict[str, str], node_count: int) -> None:
-    nodes, endpoints = group["nodes"], group["endpoints"]
+def _group(group: Object, node_count: int) -> None:
+    nodes, endpoints, places = group["nodes"], group["endpoints"], group["places"]
     who = listed(nodes, 4)
     if len(nodes) == node_count > 1:
         who = f"all {node_count:,} nodes"
@@ -91,18 +102,56 @@ def _group(group: Object, places: dict[str, str], node_count: int) -> None:
     outcome, colour = _OUTCOMES[group["action"]]
     render.line(f"    On {who}: {outcome}", fg=colour)
     for address in endpoints[:_MOST_ENDPOINTS]:
-        render.line(f"        {address}{places[address]}")
+        render.line(f"        {_at(address, places[address])}")
     if hidden := endpoints[_MOST_ENDPOINTS:]:
         render.line(f"        ... and {len(hidden):,} more")
     _paragraph(f"Why: {group['reason']}", 6, hanging=2)
     for each in group["left_out"]:
-        addresses = listed(address + places[address] for address in each["endpoints"])
+        addresses = listed(_at(address, places[address]) for address in each["endpoints"])
         _paragraph(f"Left out, {each['reason']}: {addresses}", 6, hanging=2)
 
 
-def _place(endpoint: Object) -> str:
-    place = " ".join(filter(None, (endpoint["pod"], endpoint["node"] and f"on {endpoint['node']}")))
-    return place and f" ({place})"
+def _at(address: str, place: str) -> str:
+    return f"{address} ({place})" if place else address
+
+
+def connections(found: Sequence[Object], indent: int = 0) -> None:
+    for each in found:
+        outcome = f"allowed on {in_words(each['ports'])}"
+        if not each["allowed"]:
+            outcome = f"denied on {in_words(each['asked'])}"
+        elif each["asked"] not in ("all", each["ports"]):
+            outcome += f" only, of {in_words(each['asked'])}"
+        colour = "green" if each["allowed"] else "red"
+        render.line(f"{' ' * indent}{each['from']} to {each['to']}: {outcome}", fg=colour)
+        for side in ("egress", "ingress"):
+            _paragraph(f"{side.title()}: {each[side]['reason']}", indent + 2, hanging=2)
+    for doubt in dict.fromkeys(doubt for each in found for doubt in each["doubts"]):
+        _paragraph(doubt, indent)
+
+
+def effects(found: Sequence[Object], notes: Sequence[str]) -> None:
+    for each in found:
+        colour = "red" if each["effect"] == DOWN else "yellow"
+        render.line(f"{each['namespace']}/{each['service']}: {each['effect']}", fg=colour)
+        _paragraph(each["message"], 2)
+    for note in notes:
+        _paragraph(note)
+    down = sum(each["effect"] == DOWN for each in found)
+    others = f", and {len(found) - down:,} more would be worse off" if len(found) > down else ""
+    render.line(f"{plural(down, 'Service')} would stop answering{others}.")
+
+
+def single_points(points: Sequence[Object], notes: Sequence[str]) -> None:
+    for each in points:
+        _paragraph(
+            f"Losing {each['kind']} {each['name']} takes down {listed(each['services'], 10)}.",
+            hanging=2,
+        )
+    if not points:
+        render.line("No single node or zone holds every endpoint of a Service.")
+    for note in notes:
+        _paragraph(note)
 
 
 def report(audited: Audit, *, show_all: bool) -> None:
@@ -154,8 +203,10 @@ def _paragraph(text: str, indent: int = 0, *, hanging: int = 0) -> None:
         render.line(line)
 
 
-def table(rows: Iterator[Object], output: str) -> None:
-    """Printed in batches, so that memory does not grow with Services times nodes."""
+def stream(
+    rows: Iterator[Object], output: str, for_people: Callable[[Sequence[Object]], None]
+) -> None:
+    """Printed in batches, so that memory does not grow with the table."""
     printed = False
     for batch in batches(rows, _ROWS_AT_ONCE):
         if output == "json":
@@ -164,24 +215,34 @@ def table(rows: Iterator[Object], output: str) -> None:
         elif output == "yaml":
             render.document(batch, output)
         else:
-            headers = ["namespace", "service", "port", "family", "node"]
-            render.table(
-                [*headers, "internal", "rule", "external"],
-                [
-                    [
-                        *(row[name] for name in headers),
-                        _cell(row["internal"]),
-                        row["internal"]["rule"],
-                        row["external"] and _cell(row["external"]),
-                    ]
-                    for row in batch
-                ],
-            )
+            for_people(batch)
         printed = True
     if output == "json" and printed:
         click.echo(b"\n]")
     elif output != "table" and not printed:
         render.document([], output)
+
+
+def pairs(rows: Sequence[Object]) -> None:
+    render.table(
+        ["from", "to", "ports"], [[r["from"], r["to"], in_words(r["ports"])] for r in rows]
+    )
+
+
+def routes(rows: Sequence[Object]) -> None:
+    headers = ["namespace", "service", "port", "family", "node"]
+    render.table(
+        [*headers, "internal", "rule", "external"],
+        [
+            [
+                *(row[name] for name in headers),
+                _cell(row["internal"]),
+                row["internal"]["rule"],
+                row["external"] and _cell(row["external"]),
+            ]
+            for row in rows
+        ],
+    )
 
 
 def _cell(route: Object) -> str:

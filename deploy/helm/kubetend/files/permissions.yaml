@@ -314,6 +314,37 @@ routing:
     apiGroups: ['']
     resources: [events]
     verbs: [create]
+routing.read_pods:
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [pods]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
 tenants:
 - scope: cluster
   rule:

@@ -11,6 +11,8 @@ or to the names of the objects that its rules are limited to.
 {{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" false (.Values.settings.volumes | default dict))) }}
 {{- $_ := set $on "volumes.usage.source" (and $on.volumes (eq "kubelet" (dig "usage" "source" "" (.Values.settings.volumes | default dict) | toString))) }}
 
+{{- $_ := set $on "routing.read_pods" (and $on.routing (dig "read_pods" false (.Values.settings.routing | default dict))) }}
+
 {{- $gateway := .Values.settings.gateway | default dict }}
 {{- range $power := list "audit" "compute" }}
   {{- $wanted := and $on.gateway (not (empty (get $gateway $power))) }}

@@ -1,6 +1,6 @@
 """Findings about traffic that is lost, or about to be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tasks.routing import codes
 from tasks.routing.codes import Problem
@@ -10,6 +10,7 @@ from tasks.routing.wording import listed, some
 from tasks.runtime.text import plural
 
 _FALLBACKS = (Rule.TERMINATING, Rule.LOCAL_TERMINATING)
+_NOT_LOCAL = (Rule.NO_LOCAL_ENDPOINT, Rule.IPVS_FALLBACK)
 
 
 def on_nodes(answers: Sequence[Answer]) -> str:
@@ -18,18 +19,19 @@ def on_nodes(answers: Sequence[Answer]) -> str:
     return f"{plural(count, 'node')} ({some(names, count)})"
 
 
-def problems(routes: PortRoutes) -> Iterator[Problem]:
+def problems(routes: PortRoutes, why_empty: Callable[[], str | None]) -> Iterator[Problem]:
     answers = routes.answers
-    if rejecting := [a for a in answers if a.traffic.internal.action == "reject"]:
-        yield _rejected(routes, rejecting)
-    if dropping := [a for a in answers if a.traffic.internal.action == "drop"]:
+    if rejecting := [a for a in answers if a.traffic.internal.rule is Rule.NO_ENDPOINT]:
+        yield _rejected(routes, rejecting, why_empty)
+    if dropping := [a for a in answers if a.traffic.internal.rule is Rule.NO_LOCAL_ENDPOINT]:
+        fate = "dropped" if dropping[0].traffic.internal.action == "drop" else "refused"
         yield Problem(
             codes.INTERNAL_LOCAL_DROP,
-            f"Traffic to the cluster IP is dropped on {on_nodes(dropping)}: "
+            f"Traffic to the cluster IP is {fate} on {on_nodes(dropping)}: "
             "internalTrafficPolicy is Local, and no usable endpoint is there. "
             "Run a pod on every node, or set the policy to Cluster.",
         )
-    if dropping := [a for a in answers if (r := a.traffic.external) and r.action == "drop"]:
+    if dropping := [a for a in answers if (r := a.traffic.external) and r.rule in _NOT_LOCAL]:
         yield _dropped_externally(routes, dropping)
     if routes.pool.draining and (draining := _decided_by(answers, _FALLBACKS)):
         yield Problem(
@@ -51,14 +53,26 @@ def _decided_by(answers: Sequence[Answer], rules: Sequence[Rule]) -> list[Answer
     return [a for a in answers if any(route and route.rule in rules for route in a.traffic)]
 
 
-def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
+def _hidden_copy(routes: PortRoutes) -> str:
+    ready = routes.pool.ready[0]
+    stale = next(copy for copy in routes.duplicates[ready.address] if not copy.ready)
+    state = "terminating" if stale.terminating else "unready"
+    return (
+        f"The {state} copy of {ready.address} ({stale.place or stale.slice}) hides a ready one "
+        f"({ready.place or ready.slice}). Remove the {state} one, and keep the other."
+    )
+
+
+def _rejected(
+    routes: PortRoutes, rejecting: list[Answer], why_empty: Callable[[], str | None]
+) -> Problem:
     where = "" if len(rejecting) == len(routes.answers) else f" on {on_nodes(rejecting)}"
     refused = f"Connections are refused{where}"
     if routes.copies:
         count = plural(len({endpoint.address for endpoint in routes.copies}), "endpoint")
         advice = "Check the pods and their readiness probes."
         if routes.pool.ready:
-            advice = "An unready duplicate hides a ready one: remove it."
+            advice = _hidden_copy(routes)
         elif routes.pool.draining:
             advice = "kube-proxy before 1.26 does not fall back on terminating ones."
         return Problem(codes.NO_READY_ENDPOINTS, f"{refused}: of {count}, none is ready. {advice}")
@@ -72,12 +86,13 @@ def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
             "ipFamilies with what its pods or slices offer.",
         )
     if routes.slices:
-        cause = "Either it is scaled to zero, or its selector matches no running pod."
-        if not routes.service.has_selector:
-            cause = "It has no selector, and whatever writes its slices has left them empty."
+        cause = "It has no selector, and whatever writes its slices has left them empty."
+        if routes.service.selector:
+            unsure = "Either it is scaled to zero, or its selector matches no running pod."
+            cause = why_empty() or unsure
         return Problem(codes.NO_ENDPOINTS, f"{refused}: the Service has no endpoints. {cause}")
     cause = "With no selector, no controller writes one: create a slice, or add a selector."
-    if routes.service.has_selector:
+    if routes.service.selector:
         cause = (
             "The controller writes one even when no pod matches, so it is behind or not "
             "running, or the dump is incomplete."
@@ -86,15 +101,18 @@ def _rejected(routes: PortRoutes, rejecting: list[Answer]) -> Problem:
 
 
 def _dropped_externally(routes: PortRoutes, dropping: list[Answer]) -> Problem:
+    fate = (
+        "forwarded by IPVS, with its replies lost," if dropping[0].group.profile.ipvs else "dropped"
+    )
     if len(dropping) == len(routes.answers):
         return Problem(
             codes.EXTERNAL_BLACK_HOLE,
-            "External traffic is dropped on every node: externalTrafficPolicy is Local, and no "
+            f"External traffic is {fate} on every node: externalTrafficPolicy is Local, and no "
             "usable endpoint is on any of them. Check the endpoints' nodeName, or set the policy "
             "to Cluster.",
         )
     dropped = (
-        f"External traffic is dropped on {on_nodes(dropping)}: externalTrafficPolicy is Local, "
+        f"External traffic is {fate} on {on_nodes(dropping)}: externalTrafficPolicy is Local, "
         "and no usable endpoint is there."
     )
     if routes.service.type == "LoadBalancer" and not routes.port.external_ips:

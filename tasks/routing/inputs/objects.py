@@ -1,51 +1,24 @@
-"""Reduces API objects to the model, one at a time, so that no list need be kept whole."""
+"""Reduces Nodes, Services, EndpointSlices and Ingresses to the model."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable
-from ipaddress import IPv6Address
 
 from tasks.routing import model
-from tasks.routing.model import Endpoint, Node, Port, Service, Slice
-from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of
+from tasks.routing.inputs.pods import canonical
+from tasks.routing.model import Endpoint, Node, Port, Service, ServicePort, Slice, family_of
+from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of
 
-_HANDS_OFF = ("service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless")
+_TARGET_TYPE = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _CPU = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(m?)")
 _NOTHING: Object = {}
 
 
-class Inventory:
-    """An object that is added twice counts once, as it was last seen."""
-
-    def __init__(self, objects: Iterable[Object] = ()) -> None:
-        self.nodes: dict[str, Node] = {}
-        self.services: dict[tuple[str, str], Service] = {}
-        self._slices: dict[tuple[str, str], dict[str, Slice]] = defaultdict(dict)
-        for obj in objects:
-            self.add(obj)
-
-    def add(self, obj: Object) -> None:
-        namespace, name = namespace_of(obj) or "default", name_of(obj)
-        if obj["kind"] == "Node":
-            self.nodes[name] = _node(obj)
-        elif obj["kind"] == "Service":
-            self.services[namespace, name] = _service(obj, namespace)
-        elif owner := labels_of(obj).get(model.SERVICE_LABEL):
-            self._slices[namespace, owner][name] = _slice(obj)
-
-    def slices_of(self, service: Service) -> list[Slice]:
-        slices = self._slices.get((service.namespace, service.name), {})
-        return [slices[name] for name in sorted(slices)]
-
-    def in_namespace(self, namespace: str | None) -> list[Service]:
-        return [self.services[key] for key in sorted(self.services) if namespace in (None, key[0])]
-
-
-def _node(obj: Object) -> Node:
+def read_node(obj: Object) -> Node:
     labels = labels_of(obj)
     conditions = dig(obj, "status", "conditions") or ()
-    ready = any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions)
+    states = [c.get("status") in ("True", True) for c in conditions if c.get("type") == "Ready"]
+    ready = any(states)
     return Node(
         name=name_of(obj),
         zone=labels.get(model.ZONE_LABEL) or "",
@@ -53,7 +26,22 @@ def _node(obj: Object) -> Node:
         cpu=_cores(dig(obj, "status", "allocatable", "cpu") or ""),
         worker=ready and not any(label in labels for label in _CONTROL_PLANE),
         silence=annotations_of(obj).get(model.SILENCE) or "",
+        down=bool(states) and not ready,
+        excluded=labels.get(model.EXCLUDED_LABEL, "false") != "false",
+        addresses=tuple(each["address"] for each in dig(obj, "status", "addresses") or ()),
     )
+
+
+def read_backends(obj: Object) -> list[tuple[str, int | str]]:
+    rules = dig(obj, "spec", "rules") or ()
+    backends = [path.get("backend") for rule in rules for path in dig(rule, "http", "paths") or ()]
+    services = [dig(each, "service") for each in (dig(obj, "spec", "defaultBackend"), *backends)]
+    found = (
+        (dig(each, "name"), dig(each, "port", "number") or dig(each, "port", "name"))
+        for each in services
+    )
+    # With use-annotation, the AWS controller reads the name as one of its own actions.
+    return [(name, port) for name, port in found if port not in (None, "use-annotation")]
 
 
 def _cores(quantity: str) -> float:
@@ -62,9 +50,12 @@ def _cores(quantity: str) -> float:
     return float(match[1]) / (1000 if match[2] else 1) if match else 0.0
 
 
-def _service(obj: Object, namespace: str) -> Service:
+def read_service(obj: Object, namespace: str) -> Service:
     spec, annotations = obj.get("spec") or {}, annotations_of(obj)
-    unproxied = _why_unproxied(obj, spec)
+    unproxied, ports = _why_unproxied(obj, spec), spec.get("ports") or ()
+    ingress = dig(obj, "status", "loadBalancer", "ingress") or ()
+    ips = [*_cluster_ips(spec), *(spec.get("externalIPs") or ()), *(e.get("ip") for e in ingress)]
+    selector = (spec.get("selector") or {}).items()
     return Service(
         namespace=namespace,
         name=name_of(obj),
@@ -73,7 +64,25 @@ def _service(obj: Object, namespace: str) -> Service:
         type=spec.get("type") or "ClusterIP",
         ports=() if unproxied else tuple(_ports(obj, spec)),
         unproxied=unproxied,
-        has_selector=bool(spec.get("selector")),
+        has_headless_label=model.HEADLESS_LABEL in labels_of(obj),
+        headless="None" in ips,
+        selector=tuple((key, value or "") for key, value in selector),
+        declared=tuple(
+            ServicePort(
+                port.get("name") or "",
+                port.get("protocol") or "TCP",
+                port["port"],
+                port.get("targetPort") or port["port"],
+            )
+            for port in ports
+        ),
+        publishes_unready=bool(spec.get("publishNotReadyAddresses")),
+        external_name=(spec.get("type") == "ExternalName" and spec.get("externalName")) or "",
+        addresses=tuple(canonical(ip) for ip in ips if ip),
+        balanced=any(each.get("ip") or each.get("hostname") for each in ingress),
+        balances_over_nodes=spec.get("type") == "LoadBalancer"
+        and any(port.get("nodePort") for port in ports)
+        and annotations.get(_TARGET_TYPE) != "ip",
         internal_local=spec.get("internalTrafficPolicy") == "Local",
         external_local=spec.get("externalTrafficPolicy") == "Local",
         legacy_hints=annotations.get(model.LEGACY_HINTS),
@@ -92,14 +101,9 @@ def _why_unproxied(obj: Object, spec: Object) -> str:
         return f"it is an ExternalName, which DNS answers with {spec.get('externalName')}"
     if "None" in _cluster_ips(spec):
         return "it is headless, so DNS gives clients the endpoints' own addresses"
-    if label := _hands_off_label(obj):
-        return f"it has the label {label}"
+    if model.PROXY_NAME_LABEL in labels_of(obj):
+        return f"it has the label {model.PROXY_NAME_LABEL}"
     return "" if _cluster_ips(spec) else "it has no cluster IP"
-
-
-def _hands_off_label(obj: Object) -> str:
-    labels = labels_of(obj)
-    return next((label for label in _HANDS_OFF if label in labels), "")
 
 
 def _ports(obj: Object, spec: Object) -> Iterable[Port]:
@@ -110,9 +114,9 @@ def _ports(obj: Object, spec: Object) -> Iterable[Port]:
         [each["ip"] for each in ingress if each.get("ipMode") == "Proxy"],
     )
     for cluster_ip in _cluster_ips(spec):
-        family = _family(cluster_ip)
+        family = family_of(cluster_ip)
         external, balancer, proxied = (
-            tuple(ip for ip in ips if ip and _family(ip) == family) for ips in addresses
+            tuple(ip for ip in ips if ip and family_of(ip) == family) for ips in addresses
         )
         for port in spec.get("ports") or ():
             yield Port(
@@ -128,12 +132,8 @@ def _ports(obj: Object, spec: Object) -> Iterable[Port]:
             )
 
 
-def _family(ip: str) -> str:
-    return "IPv6" if ":" in ip else "IPv4"
-
-
-def _slice(obj: Object) -> Slice:
-    name = name_of(obj)
+def read_slice(obj: Object) -> Slice:
+    name, labels = name_of(obj), labels_of(obj)
     return Slice(
         name=name,
         version=obj["metadata"].get("resourceVersion") or "",
@@ -144,14 +144,19 @@ def _slice(obj: Object) -> Slice:
             if port.get("port")
         },
         endpoints=[_endpoint(e, name) for e in obj.get("endpoints") or () if e.get("addresses")],
-        ignored_label=_hands_off_label(obj),
+        ignored_label=model.HEADLESS_LABEL if model.HEADLESS_LABEL in labels else "",
+        has_proxy_name=model.PROXY_NAME_LABEL in labels,
+        manager=labels.get("endpointslice.kubernetes.io/managed-by") or "",
     )
 
 
 def _endpoint(raw: Object, slice_name: str) -> Endpoint:
     ip, conditions, hints = raw["addresses"][0], raw.get("conditions") or _NOTHING, raw.get("hints")
+    target = raw.get("targetRef") or _NOTHING
+    if target.get("kind") not in (None, "Pod"):
+        target = _NOTHING
     return Endpoint(
-        str(IPv6Address(ip)) if ":" in ip else ip,  # one address has many spellings
+        canonical(ip),
         conditions.get("ready") is not False,
         conditions.get("serving") is not False,
         conditions.get("terminating") is True,
@@ -159,8 +164,9 @@ def _endpoint(raw: Object, slice_name: str) -> Endpoint:
         raw.get("zone") or "",
         _names(hints.get("forZones")) if hints else (),
         _names(hints.get("forNodes")) if hints else (),
-        (raw.get("targetRef") or _NOTHING).get("name") or "",
+        target.get("name") or "",
         slice_name,
+        target.get("namespace") or "",
     )
 
 

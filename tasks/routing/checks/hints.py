@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tasks.routing import codes
+from tasks.routing.checks.delivery import on_nodes
 from tasks.routing.codes import Problem
-from tasks.routing.delivery import on_nodes
 from tasks.routing.model import AUTO, DISABLED, ZONE_LABEL, Service
 from tasks.routing.nodes import Nodes
 from tasks.routing.routes import Answer, PortRoutes
@@ -69,7 +69,7 @@ class HintChecks:
 
     def _why_missing(self, routes: PortRoutes) -> str:
         service, ready = routes.service, routes.pool.ready
-        if not service.has_selector:
+        if not service.selector:
             return "the Service has no selector, so whatever writes its slices must add them."
         if service.mode in AUTO:
             if cause := self._cluster_obstacle or self._too_few(len(ready)):

@@ -1,0 +1,1 @@
+"""The causes that the audit looks for, one subject in each module."""

@@ -1,0 +1,1 @@
+"""Reads a cluster or a dump into the inventory."""

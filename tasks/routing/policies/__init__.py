@@ -1,0 +1,1 @@
+"""NetworkPolicies: who may connect to whom, and which rule decides."""
