@@ -23,8 +23,6 @@ import click
 from tasks.routing.model import SERVICE_LABEL, TOPOLOGY_MODE, ZONE_LABEL
 from tasks.runtime.objects import Object
 
-MOST_TIMES_SLOWER = 10
-MOST_MEGABYTES = 500
 # Reading ten times the nodes costs something; asking each of them would cost ten times as much.
 MOST_GROWTH = 2
 
@@ -43,13 +41,18 @@ class Shape(NamedTuple):
     endpoints: int  # of each Service
     nodes: int
     indent: int | None = 4  # as kubectl prints
+    policies: int = 0  # with any, each endpoint has its Pod too
+    namespaces: int = 100
+    limits: tuple[float, float] | None = None  # times json.load, and megabytes
 
 
 SHAPES = (
-    Shape("target", 5000, 10, 1000),
+    Shape("target", 5000, 10, 1000, limits=(10, 500)),
     Shape("target, no whitespace", 5000, 10, 1000, None),
     Shape("a tenth of the nodes", 5000, 10, 100),
     Shape("a pod on every node", 50, 1000, 1000),
+    Shape("pods and policies", 5000, 10, 1000, policies=2000, limits=(8, 700)),
+    Shape("those, in one namespace", 5000, 10, 1000, policies=2000, namespaces=1, limits=(8, 700)),
 )
 
 
@@ -96,6 +99,50 @@ def _endpoint(rng: random.Random, serial: int, host: int, style: str) -> Object:
     }
 
 
+def _pod(rng: random.Random, endpoint: Object, service: Object) -> Object:
+    """Far smaller than a real one, which would favour the audit: it skips most fields."""
+    labels = {**service["spec"]["selector"], "pod-template-hash": "5d4f8c7b9"}
+    name, namespace = endpoint["targetRef"]["name"], service["metadata"]["namespace"]
+    ports = [{"name": p["name"], "containerPort": p["port"]} for p in service["spec"]["ports"]]
+    container = {"name": "app", "image": "example.com/app:1", "ports": ports}
+    ready = endpoint["conditions"]["ready"]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": _metadata(rng, name, namespace=namespace, labels=labels),
+        "spec": {"containers": [container], "nodeName": endpoint["nodeName"]},
+        "status": {
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+            "containerStatuses": [{"name": "app", "ready": ready, "state": {"running": {}}}],
+            "phase": "Running",
+            "podIP": endpoint["addresses"][0],
+        },
+    }
+
+
+def _policy(rng: random.Random, service: Object, shape: Shape) -> Object:
+    """It admits one other Service's pods, and lets its own call a third, and DNS."""
+    client, server = (
+        {
+            "namespaceSelector": {},
+            "podSelector": {"matchLabels": {"app": f"service-{rng.randrange(shape.services)}"}},
+        }
+        for _ in range(2)
+    )
+    dns = {"to": [{"namespaceSelector": {}}], "ports": [{"port": 53, "protocol": "UDP"}]}
+    metadata = service["metadata"]
+    return {
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "NetworkPolicy",
+        "metadata": _metadata(rng, metadata["name"], namespace=metadata["namespace"]),
+        "spec": {
+            "podSelector": {"matchLabels": service["spec"]["selector"]},
+            "ingress": [{"from": [client], "ports": [{"port": 80, "endPort": 81}]}],
+            "egress": [{"to": [server], "ports": [{"port": "http"}]}, dns],
+        },
+    }
+
+
 def _service(rng: random.Random, number: int, shape: Shape) -> list[Object]:
     """Three in five use hints or a Local policy, and one in four has two ports."""
     styles: dict[str, Object] = {
@@ -107,7 +154,7 @@ def _service(rng: random.Random, number: int, shape: Shape) -> list[Object]:
         "external": {"type": "LoadBalancer", "externalTrafficPolicy": "Local"},
     }
     style = rng.choices(list(styles), (4, 1, 2, 1, 1, 1))[0]
-    name, namespace = f"service-{number}", f"team-{number % 100}"
+    name, namespace = f"service-{number}", f"team-{number % shape.namespaces}"
     ports = [
         {"name": n, "port": 80 + i, "protocol": "TCP"} for i, n in enumerate(("http", "admin"))
     ]
@@ -128,7 +175,9 @@ def _service(rng: random.Random, number: int, shape: Shape) -> list[Object]:
     hosts = enumerate(rng.sample(range(shape.nodes), shape.endpoints), number * shape.endpoints)
     endpoints = [_endpoint(rng, serial, host, style) for serial, host in hosts]
     labels = {SERVICE_LABEL: name}
-    return [service] + [
+    pods = [_pod(rng, each, service) for each in endpoints] if shape.policies else []
+    policies = [_policy(rng, service, shape)] if number < shape.policies else []
+    return [service, *pods, *policies] + [
         {
             "addressType": "IPv4",
             "apiVersion": "discovery.k8s.io/v1",
@@ -166,7 +215,7 @@ def _audit(path: Path, shape: Shape) -> tuple[float, float]:
 @click.option("--rounds", default=3, show_default=True)
 def main(rounds: int) -> None:
     click.echo(f"{'dump':24}{'MB':>6}{'json.load':>11}{'audit':>9}{'ratio':>7}{'peak MB':>9}")
-    results = []
+    times, missed = [], False
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "dump.json")
@@ -179,13 +228,15 @@ def main(rounds: int) -> None:
             ]
             load, audit, peak = map(statistics.median, zip(*samples, strict=True))
             size = path.stat().st_size / 1e6
-        results.append((audit, audit / load, peak))
+        times.append(audit)
+        if shape.limits:
+            missed |= audit / load > shape.limits[0] or peak > shape.limits[1]
         click.echo(
             f"{shape.name:24}{size:6.0f}{load:9.2f} s{audit:7.2f} s{audit / load:7.1f}{peak:9.0f}"
         )
-    (_, ratio, peak), growth = results[0], results[0][0] / results[2][0]
+    growth = times[0] / times[2]
     click.echo(f"Ten times the nodes cost {growth:.2f} times the CPU.")
-    if ratio > MOST_TIMES_SLOWER or peak > MOST_MEGABYTES or growth > MOST_GROWTH:
+    if missed or growth > MOST_GROWTH:
         raise click.ClickException("A target is missed.")
 
 

@@ -2,8 +2,8 @@
 
     ./dev python -m tests.tasks.routing.record KUBE_PROXY tests/tasks/routing/recordings/NAME
 
-It needs Linux, root, iptables and iproute2. It first moves into a new network namespace, so the
-host's rules are never read or changed. The rules are read as text, and no packet is sent to them.
+It needs Linux, root, iproute2, and iptables or nft. It first moves into a new network namespace, so
+the host's rules are never read or changed. The rules are read as text, and no packet is sent.
 """
 
 import ctypes
@@ -47,8 +47,24 @@ def leave_the_host_network():
     run("ip", "address", "add", f"{NODE_IPS['IPv6']}/128", "dev", "lo")
 
 
-class Rules:
+class Iptables:
     """The output of iptables-save for one IP family."""
+
+    ENDPOINT = "-A KUBE-SEP-"
+
+    @staticmethod
+    def clear():
+        for tool in TOOLS.values():
+            for table in ("nat", "filter"):
+                run(tool, "-t", table, "--flush")
+                run(tool, "-t", table, "--delete-chain")
+
+    @staticmethod
+    def saved():
+        return {
+            family: re.sub(r"(?m)^#.*|\[\d+:\d+\]", "", run(f"{tool}-save"))
+            for family, tool in TOOLS.items()
+        }
 
     def __init__(self, text):
         self._chains = defaultdict(list)
@@ -88,19 +104,54 @@ class Rules:
         return found
 
 
-def saved_rules():
-    return {
-        family: re.sub(r"(?m)^#.*|\[\d+:\d+\]", "", run(f"{tool}-save"))
-        for family, tool in TOOLS.items()
-    }
+class Nftables:
+    """The output of `nft list ruleset` for one IP family."""
+
+    ENDPOINT = "dnat "
+
+    @staticmethod
+    def clear():
+        run("nft", "flush", "ruleset")
+
+    @staticmethod
+    def saved():
+        families = {"IPv4": "ip", "IPv6": "ip6"}
+        return {family: run("nft", "list", "ruleset", name) for family, name in families.items()}
+
+    def __init__(self, text):
+        text = re.sub(r' comment "[^"]*"', "", text)
+        self._chains = dict(re.findall(r"^\tchain (\S+) \{\n(.*?)^\t\}", text, re.M | re.S))
+        self._maps = {
+            name: dict(re.findall(r"((?:\S+ \. )?\w+ \. \d+) : (?:goto )?([^\s,]+)", body))
+            for name, body in re.findall(r"^\tmap (\S+) \{\n(.*?)^\t\}", text, re.M | re.S)
+        }
+
+    def fate(self, ip, protocol, port, *, from_node=False):
+        key = " . ".join(filter(None, (ip, protocol.lower(), str(port))))
+        chain = self._maps["service-ips" if ip else "service-nodeports"].get(key)
+        if chain and (endpoints := self._follow(chain, from_node)):
+            return sorted(endpoints)
+        verdict = self._maps["no-endpoint-services" if ip else "no-endpoint-nodeports"].get(key)
+        return verdict and verdict.removesuffix("-chain")
+
+    def _follow(self, chain, from_node):
+        for rule in self._chains[chain].splitlines():
+            if "fib saddr type local" in rule and not from_node:
+                continue
+            if destination := re.search(r"dnat (?:ip6? )?to (\S+)", rule):
+                return {destination[1]}
+            if targets := re.findall(r"goto ([^\s,]+)", rule):
+                return {each for target in targets for each in self._follow(target, from_node)}
+        return set()
 
 
-def program(group, api, proxy, node, gates):
+MODES = {"iptables": Iptables, "nftables": Nftables}
+
+
+def program(group, api, proxy, node, gates, mode):
     """The rules that kube-proxy settles on as this node."""
-    for tool in TOOLS.values():
-        for table in ("nat", "filter"):
-            run(tool, "-t", table, "--flush")
-            run(tool, "-t", table, "--delete-chain")
+    reader = MODES[mode]
+    reader.clear()
     process = group.spawn(
         f"kube-proxy-{node}",
         [
@@ -108,7 +159,7 @@ def program(group, api, proxy, node, gates):
             f"--kubeconfig={api.kubeconfig}",
             f"--hostname-override={node}",
             f"--feature-gates={gates}",
-            "--proxy-mode=iptables",
+            f"--proxy-mode={mode}",
             f"--nodeport-addresses={NODE_IPS['IPv4']}/32,{NODE_IPS['IPv6']}/128",
             f"--healthz-bind-address=127.0.0.1:{free_port()}",
             f"--metrics-bind-address=127.0.0.1:{free_port()}",
@@ -119,14 +170,14 @@ def program(group, api, proxy, node, gates):
             "--conntrack-tcp-timeout-close-wait=0",
         ],
     )
-    process.wait_until(lambda: all("-A KUBE-SEP-" in text for text in saved_rules().values()))
+    process.wait_until(lambda: all(reader.ENDPOINT in text for text in reader.saved().values()))
     before = None
-    while (rules := saved_rules()) != before:
+    while (rules := reader.saved()) != before:
         before = rules
         time.sleep(QUIET_SECONDS)
     process.check()
     process.stop()
-    return {family: Rules(text) for family, text in rules.items()}
+    return {family: reader(text) for family, text in rules.items()}
 
 
 def verdicts(service, node, rules):
@@ -177,7 +228,8 @@ def populate(kube, objects):
 @click.option("--services", type=click.IntRange(10, 250), default=200, show_default=True)
 @click.option("--seed", default=1, show_default=True)
 @click.option("--feature-gates", "gates", default="", help="Passed to kube-proxy.")
-def record(proxy, folder, services, seed, gates):
+@click.option("--mode", type=click.Choice(list(MODES)), default="iptables", show_default=True)
+def record(proxy, folder, services, seed, gates, mode):
     programs = binaries.install(binaries.CONTROL_PLANE, read_settings().sandbox)
     leave_the_host_network()
     version = re.search(r"v\d+\.\d+\.\d+", run(proxy, "--version"))[0]
@@ -188,7 +240,7 @@ def record(proxy, folder, services, seed, gates):
         items = populate(api.kube, generate(seed, services, version))
         rows = []
         for node in ZONES:
-            rules = program(group, api, proxy, node, gates)
+            rules = program(group, api, proxy, node, gates, mode)
             for service in (obj for obj in items if obj["kind"] == "Service"):
                 rows += verdicts(service, node, rules)
         server = api.kube.read("read the version", "/version")["gitVersion"]
@@ -198,7 +250,7 @@ def record(proxy, folder, services, seed, gates):
         (folder / f"{name}.json.gz").write_bytes(
             gzip.compress(json.dumps(content).encode(), mtime=0)
         )
-    meta = {"kube_proxy": version, "feature_gates": gates, "mode": "iptables", "api_server": server}
+    meta = {"kube_proxy": version, "feature_gates": gates, "mode": mode, "api_server": server}
     (folder / "meta.json").write_text(json.dumps({**meta, "seed": seed}, indent=1) + "\n")
     click.echo(f"Recorded {len(rows):,} rows of kube-proxy {version} in {folder}.")
 

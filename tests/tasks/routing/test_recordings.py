@@ -56,7 +56,8 @@ def outcome(route):
 def test_every_row_matches(folder):
     expected = recorded(folder)
     assert len(expected) > 500
-    assert predicted(folder) == expected
+    mode = json.loads((folder / "meta.json").read_text())["mode"]
+    assert predicted(folder, f"--proxy-mode={mode}") == expected
 
 
 @each_recording
