@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from tasks.routing import reach
 from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import Endpoint, Node, Service, join_address
 from tasks.routing.nodes import Group, Nodes
 from tasks.routing.pods import Pod
-from tasks.routing.policies import reach
 from tasks.routing.policies.ports import single
 from tasks.routing.routes import PortRoutes, routes_of, why_skipped
 from tasks.routing.rules import Route, Rule, Traffic

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
 from tasks.routing import codes
+from tasks.routing.checks import dns
 from tasks.routing.codes import Problem
 from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import Service, ServicePort
 from tasks.routing.pods import Pod
-from tasks.routing.policies import dns
 from tasks.routing.policies.model import NetworkPolicy, Peer, Rule
 from tasks.routing.policies.ports import Ports, common, single
 from tasks.routing.policies.rules import required_label

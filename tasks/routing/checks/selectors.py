@@ -29,7 +29,7 @@ def why_empty(inventory: Inventory, service: Service) -> str | None:
     if workload := inventory.scaled_to_zero(service):
         return f"{workload} is scaled to zero."
     wanted = ",".join(map("=".join, service.selector))
-    return f"No running pod has or nearly has the labels {wanted}, so it seems scaled to zero."
+    return f"No pod has the labels {wanted}, and none looks meant, so it seems scaled to zero."
 
 
 def near_misses(inventory: Inventory, service: Service) -> Iterator[Problem]:

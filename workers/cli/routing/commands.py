@@ -6,11 +6,11 @@ from typing import Any, get_args
 import click
 
 from tasks.routing import lookup, notes, reconciler
+from tasks.routing import reach as reachability
 from tasks.routing.audit import Checks
 from tasks.routing.audit import audit as audit_services
 from tasks.routing.explain import explain as explain_service
 from tasks.routing.model import Service
-from tasks.routing.policies import reach as reachability
 from tasks.routing.profiles import Mode, parse_version
 from tasks.routing.report import SEVERITIES, Audit
 from tasks.routing.settings import RoutingSettings

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from tasks.routing.checks import dns
 from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.model import Service
 from tasks.routing.pods import Pod
-from tasks.routing.policies import dns
 from tasks.routing.policies.model import Direction
 from tasks.routing.policies.ports import ALL, Ports, Range, as_json, common, in_words, single, union
 from tasks.routing.policies.rules import NAME_LABEL, Side, Verdict, label_keys
