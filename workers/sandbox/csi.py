@@ -96,7 +96,7 @@ def serve_claim(kube: Kube, claim: Object, node_delay: float = 0.0) -> bool:
     elif _state(claim).startswith("Node"):  # no second expansion starts before this one ends
         return _grow_file_system(kube, claim, parameters)
     elif parse_bytes(_requested(claim)) > parse_bytes(claim["status"]["capacity"]["storage"]):
-        return _grow_disk(kube, claim, parameters)
+        return grow_disk(kube, claim, parameters)
     else:
         _retune(kube, claim)
     return False
@@ -131,7 +131,7 @@ def _state(claim: Object) -> str:
     return dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
 
 
-def _grow_disk(kube: Kube, claim: Object, parameters: Object) -> bool:
+def grow_disk(kube: Kube, claim: Object, parameters: Object) -> bool:
     requested, volume = _requested(claim), claim["spec"]["volumeName"]
     if not _state(claim) or dig(claim, "status", "allocatedResources", "storage") != requested:
         allocated = {"storage": requested}
@@ -199,13 +199,15 @@ def _grow_file_system(kube: Kube, claim: Object, parameters: Object) -> bool:
         message = (
             f'NodeExpandVolume.NodeExpandVolume failed for volume "{name_of(volume)}" : {error}'
         )
-        emit(kube, pod, "VolumeResizeFailed", message, warning=True)
+        if code != "FailedPrecondition":  # a kubelet only logs that one
+            emit(kube, pod, "VolumeResizeFailed", message, warning=True)
         state = "NodeResizeInfeasible" if code == "OutOfRange" else _state(claim)
         _enter(kube, claim, state, {"NodeResizeError": f"failed to expand pvc with {error}"})
         return code == "FailedPrecondition"
     _report(kube, claim, allocatedResourceStatuses=None, capacity=volume["spec"]["capacity"])
     message = f'MountVolume.NodeExpandVolume succeeded for volume "{name_of(volume)}"'
-    emit(kube, claim, "FileSystemResizeSuccessful", message)
+    for about in (pod, claim):
+        emit(kube, about, "FileSystemResizeSuccessful", message)
     return False
 
 

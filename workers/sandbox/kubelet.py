@@ -29,7 +29,7 @@ def run_pod(kube: Kube, pod: Object) -> bool:
             kube.delete(PODS, pod, grace_seconds=0)
         return False
     if pod["status"]["phase"] == "Pending" and (error := _mount_error(kube, pod)):
-        csi.emit(kube, pod, "FailedMount", f"MountVolume.Setup {error}", warning=True)
+        csi.emit(kube, pod, "FailedMount", error, warning=True)
         return True
     ready = annotations_of(pod).get(READY) != "false"
     if pod["status"]["phase"] == "Running" and ready == bool(condition_of(pod, "Ready")):
@@ -54,7 +54,12 @@ def run_pod(kube: Kube, pod: Object) -> bool:
 def _mount_error(kube: Kube, pod: Object) -> str:
     """Mounting repeats a failed expansion, and fails with it, unless a remount was the cure."""
     for name in claims_by_volume(pod["spec"]).values():
-        failed = condition_of(kube.find(CLAIMS, namespace_of(pod), name) or {}, "NodeResizeError")
+        claim = kube.find(CLAIMS, namespace_of(pod), name) or {}
+        failed = condition_of(claim, "NodeResizeError")
         if failed and DriverError(failed.get("message", ""), on_node=True).breaks_mounts:
-            return str(failed.get("message"))
+            cause = failed["message"].removeprefix("failed to expand pvc with ")
+            volume = claim["spec"]["volumeName"]
+            return (
+                f'MountVolume.Setup failed while expanding volume for volume "{volume}" : {cause}'
+            )
     return ""
