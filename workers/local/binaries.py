@@ -100,13 +100,13 @@ COMPOSE = (
 _OWN_BINARIES = "set KUBETEND_SANDBOX__BINARIES to a folder with your own builds"
 
 
-def install(packages: Sequence[Package], settings: SandboxSettings) -> Path:
+def install(packages: Sequence[Package], settings: SandboxSettings, cache: str = "sandbox") -> Path:
     """The folder that holds the packages' programs, fetching whichever it lacks."""
     if settings.binaries:
         return settings.binaries
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise KubetendError(f"The sandbox has downloads for Linux on x86-64 only: {_OWN_BINARIES}.")
-    prefix = platformdirs.user_cache_path("kubetend") / "sandbox"
+    prefix = platformdirs.user_cache_path("kubetend") / cache
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -89,6 +89,9 @@ class Process:
     def send_signal(self, number: signal.Signals) -> None:
         self._child.send_signal(number)
 
+    def wait(self) -> int:
+        return self._child.wait()
+
     def kill(self) -> None:
         self._child.kill()
         self._child.wait()
