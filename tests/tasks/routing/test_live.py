@@ -4,13 +4,30 @@ import json
 
 import pytest
 
+from tasks.routing.inputs.cluster import NETWORK_POLICIES
 from tasks.routing.model import SERVICE_LABEL, SILENCE, TOPOLOGY_MODE
 from tasks.routing.tasks import AUDIT, FINDINGS, SYSTEM
-from tasks.runtime.objects import ENDPOINT_SLICES, EVENTS, NODES, PODS, SERVICES, Resource
+from tasks.runtime.objects import (
+    ENDPOINT_SLICES,
+    EVENTS,
+    INGRESSES,
+    NODES,
+    PODS,
+    SERVICES,
+    Resource,
+)
 from tasks.runtime.system import EVERYTHING
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
-from tests.tasks.routing.objects import endpoint, endpoint_slice, node, service
+from tests.tasks.routing.objects import (
+    endpoint,
+    endpoint_slice,
+    ingress,
+    node,
+    pod,
+    policy,
+    service,
+)
 from workers.sandbox.kubelet import READY
 
 ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
@@ -106,6 +123,99 @@ def test_explains_why_the_controller_wrote_no_hints(fleet, namespace, deploy):
     (finding,) = explained(fleet, namespace)["findings"]
     assert finding["code"] == "hints-missing"
     assert "nothing here prevents" not in finding["message"]
+
+
+@pytest.fixture
+def faults(kube, namespace, nodes):
+    """A Service for each cause, named after it. The codes that each must get."""
+    eventually(lambda: kube.find(ACCOUNTS, namespace, "default"))
+
+    def run(name, app, ports=(("http", 8080),), **metadata):
+        made = pod(name, {"app": app}, ports, on=nodes["a"], namespace=namespace, metadata=metadata)
+        kube.create(PODS, {**made, "status": {}})
+
+    def serve(name, target=8080, **spec):
+        ports = [{"name": "http", "port": 80, "targetPort": target}]
+        return kube.create(
+            SERVICES, service(name, namespace, **{"clusterIP": "", "ports": ports, **spec})
+        )
+
+    for name in ("web", "frontend", "wide", "shut", "confused"):
+        run(name, name)
+    run("worker", "wide", ())
+    run("sick", "sick", annotations={READY: "false"})
+    eventually(lambda: all(each["status"].get("podIP") for each in kube.list(PODS, namespace)))
+    for name in ("web", "fronted", "wide", "sick", "shut", "confused"):
+        serve(name)
+    web = {"selector": {"app": "web"}}
+    serve("number", 9090, **web)
+    serve("named", "web", **web)
+    serve("balanced", type="LoadBalancer", **web)
+    serve("orphan", **web)
+    serve("peers", clusterIP="None", selector={"app": "sick"})
+    target = f"gone.{namespace}.svc.cluster.local"
+    serve("alias", type="ExternalName", externalName=target, selector=None)
+    for name, rules in {"shut": [], "confused": [{"ports": [{"port": 80}]}]}.items():
+        kube.create(NETWORK_POLICIES, policy(name, {"app": name}, namespace, ingress=rules))
+    kube.create(INGRESSES, ingress({"number": 8080}, namespace=namespace))
+    eventually(lambda: len(list(kube.list(ENDPOINT_SLICES, namespace))) >= 11)
+    kube.patch(SERVICES, kube.get(SERVICES, namespace, "orphan"), {"spec": {"selector": None}})
+    return {
+        "web": "ingress-port-missing",
+        "fronted": "selector-mismatch",
+        "wide": "selector-too-wide",
+        "sick": "no-ready-endpoints",
+        "shut": "policy-blocks-port",
+        "confused": "policy-wrong-port",
+        "number": "target-port-undeclared",
+        "named": "slices-unusable",
+        "balanced": "load-balancer-pending",
+        "orphan": "slice-unmaintained",
+        "peers": "headless-no-ready-pod",
+        "alias": "external-name-dangling",
+    }
+
+
+def test_causes_are_named_with_the_rights_that_there_are(
+    make_fleet, sandbox, kube, namespace, faults, tmp_path
+):
+    def codes(report):
+        return {
+            e["service"]: " ".join(f["code"] for f in e["findings"]) for e in report["services"]
+        }
+
+    def audited(**settings):
+        fleet = make_fleet(systems=["routing"], routing=settings)
+        fleet.run(AUDIT, EVERYTHING)
+        return json.loads(fleet.invoke("routing", "audit", "--last", "-ojson").stdout)
+
+    inside = ("-n", namespace)
+    kinds = "--resource=services,endpointslices,pods,networkpolicies,ingresses"
+    sandbox.kubectl("create", "role", "r", "--verb=list", kinds, *inside)
+    account = f"--serviceaccount={namespace}:default"
+    sandbox.kubectl("create", "rolebinding", "r", "--role=r", account, *inside)
+    token = sandbox.kubectl("create", "token", "default", *inside).strip()
+    config = sandbox.api.write_kubeconfig(tmp_path / "config", token=token)
+    developer = make_fleet(systems=["routing"], kubeconfig=str(config))
+
+    def ask(*args):
+        return developer.invoke("routing", *args, *inside)
+
+    eventually(lambda: codes(json.loads(ask("audit", "-ojson").stdout)) == faults)
+    address = kube.get(SERVICES, namespace, "shut")["spec"]["clusterIP"]
+    text = ask("explain", address, "--from", "web").stdout
+    assert "denied on 8080/TCP" in text
+    assert "Did not look at Nodes: listing them is not allowed" in text
+    statuses = [
+        ask("reach", "--from", "web", "--to", f"svc/{n}").exit_code for n in ("wide", "shut")
+    ]
+    assert statuses == [0, 1]
+    assert "needs the Nodes" in ask("what-if").stderr
+
+    assert codes(audited(read_pods=True)) == faults
+    unasked = audited()
+    assert "shut" not in codes(unasked)
+    assert "routing.read_pods is off" in " ".join(unasked["notes"])
 
 
 def test_a_misspelt_service_gets_a_suggestion(fleet, namespace, break_service):

@@ -156,7 +156,10 @@ def single_points(points: Sequence[Object], notes: Sequence[str]) -> None:
 
 def report(audited: Audit, *, show_all: bool) -> None:
     """Info and silenced findings get a line per code, so that they cannot bury the others."""
-    sections = [("Cluster", audited.cluster)]
+    sections = [
+        (f"NetworkPolicy {each['policy']}" if "policy" in each else "Cluster", [each])
+        for each in audited.cluster
+    ]
     sections += [(f"{e.namespace}/{e.service}", e.findings) for e in audited.services]
     folded = defaultdict(list)
     for title, findings in sections:
