@@ -41,7 +41,7 @@ def audit(
     flagged = [
         FlaggedService(each.namespace, each.name, each.uid, found)
         for each in services
-        if (found := checks.findings(each))
+        if nodes.by_name and (found := checks.findings(each))
     ]
     flagged.sort(key=lambda entry: _rank(entry.findings[0]))
     cluster = [] if nodes.assumed else list(_zoneless_nodes(proxied, nodes))
