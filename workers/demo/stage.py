@@ -71,7 +71,10 @@ class Stage:
 
     def _run(self, name: str, program: Sequence[str], args: Sequence[str], expect: int) -> None:
         render.line(f"$ {shlex.join([name, *args])}", fg="cyan")
-        status = subprocess.call([*program, *args], env=self._env, cwd=self.folder)
+        # With no input, so that no command stops to ask the viewer a question.
+        status = subprocess.call(
+            [*program, *args], env=self._env, cwd=self.folder, stdin=subprocess.DEVNULL
+        )
         if status != expect:
             raise KubetendError(f"The demo's `{name}` exited with status {status}, not {expect}.")
 
