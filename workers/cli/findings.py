@@ -11,6 +11,7 @@ import click
 from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.findings import SEVERITIES, Finding, reaches
 from tasks.runtime.store.connection import StoreError
+from tasks.runtime.text import plural
 from workers.cli import render
 from workers.cli.options import config_option, fail_on_option, output_option, scope_options
 from workers.cli.shell import Shell, pass_shell
@@ -20,6 +21,7 @@ from workers.systems import NAMES, enabled
 
 _WATCH_EVERY = 2.0
 _COLOURS = {"critical": "bright_red", "error": "red", "warning": "yellow", "info": None}
+_UNCOUNTABLE = {"critical": "critical", "info": "info"}
 
 Look = Callable[[], tuple[list[Finding], list[Finding]]]
 
@@ -101,7 +103,9 @@ def _print(found: Sequence[Finding], silenced: int) -> None:
     for finding in found:
         _print_one(finding)
     counts = Counter(finding.severity for finding in found)
-    summary = ", ".join(f"{counts[each]:,} {each}" for each in SEVERITIES if counts[each])
+    summary = ", ".join(
+        plural(counts[each], each, _UNCOUNTABLE.get(each)) for each in SEVERITIES if counts[each]
+    )
     render.line((summary or "No findings") + (f"; {silenced:,} silenced." if silenced else "."))
 
 
