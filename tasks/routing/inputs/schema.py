@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 Name = Annotated[str, Field(min_length=1)]
+# A port's name has a letter, so "80" is a number in quotes.
+NumberOrName = Annotated[int | str, Field(union_mode="left_to_right")]
 Protocol = Literal["TCP", "UDP", "SCTP", "", None]
 TrafficPolicy = Literal["Cluster", "Local", "", None]
 
@@ -64,7 +66,7 @@ class _ServicePort(TypedDict, total=False):
     protocol: Protocol
     port: Required[int]
     nodePort: int | None
-    targetPort: int | str | None
+    targetPort: NumberOrName | None
 
 
 class _ServiceSpec(TypedDict, total=False):
@@ -301,7 +303,7 @@ class _Peer(TypedDict, total=False):
 
 class _PolicyPort(TypedDict, total=False):
     protocol: Protocol
-    port: int | str | None
+    port: NumberOrName | None
     endPort: int | None
 
 

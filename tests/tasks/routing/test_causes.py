@@ -206,6 +206,7 @@ SERVER = {
     "readinessProbe": {"httpGet": {"port": 15021}},
 }
 SOUND = {
+    "quoted numbers": [web("8080"), pod(), policy(ingress=[{"ports": [{"port": "8080"}]}])],
     "no declared port": [web(), pod(ports=())],
     "only a mesh proxy's port": [
         web(),
