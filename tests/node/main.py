@@ -74,6 +74,7 @@ def main():
                 thread.start()
             for thread in threads:
                 thread.join()
+            cluster.storage.watcher.stop()
         finally:
             for log in group.folder.glob("*.log"):
                 shutil.copy(log, LOGS)
