@@ -17,9 +17,9 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import click
+import orjson
 import trustme
 
 from tasks.runtime.context import Runtime
@@ -110,8 +110,7 @@ def fill(
 
 def measure(values: Object) -> dict[str, float]:
     """Medians of interleaved rounds, after one that opens the connections and sets the pin."""
-    messages: list[Any] = []
-    runtime = Runtime(read_settings(values), lambda *message: messages.append(message))
+    runtime = Runtime(read_settings(values), patient=False)
     configure_logging(runtime.settings.log)
     directory = directory_of(runtime)
     tenant = directory.tenants()[TENANT]
@@ -124,7 +123,8 @@ def measure(values: Object) -> dict[str, float]:
         listing.append(time.process_time() - started)
         started = time.process_time()
         runtime.ledger.add(PATROL, [TENANT])
-        outcome = run_message(runtime, PATROL, messages.pop()[1])[TENANT]
+        message = orjson.loads(runtime.store.redis.lpop(runtime.store.queue_key))
+        outcome = run_message(runtime, PATROL, message["headers"]["id"])[TENANT]
         patrolling.append(time.process_time() - started)
         result = State(runtime).result(TENANT)
         if outcome.verdict != "done" or result.findings:
@@ -138,7 +138,7 @@ def measure(values: Object) -> dict[str, float]:
         "listing": statistics.median(listing[1:]),
         "patrol": statistics.median(patrolling[1:]),
         "peak_mb": int(peak) * 1024 / 1e6,
-        "tasks": len(messages),
+        "tasks": runtime.store.redis.llen(runtime.store.queue_key),
     }
 
 

@@ -19,9 +19,10 @@ from workers.celery_app import heartbeat
 from workers.celery_app.config import make_celery
 from workers.celery_app.malformed_messages import DropMalformedMessages
 from workers.celery_app.registration import register
-from workers.celery_app.sender import Sender
 from workers.fleet import running_settings
 from workers.systems import enabled, read_settings
+
+gc.set_threshold(20_000)  # lower than a command's, since this process lasts
 
 settings = read_settings()
 app = make_celery(settings)
@@ -32,7 +33,7 @@ app.conf.beat_schedule = build_schedule(enabled(settings), settings)
 
 @cache
 def runtime() -> Runtime:
-    return Runtime(settings, Sender(app))
+    return Runtime(settings, patient=False)
 
 
 # A connection that crosses a fork is corrupted by its two users.

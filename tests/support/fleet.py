@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import uuid
-from collections import deque
 from unittest import mock
 
 from click.testing import CliRunner
@@ -13,6 +12,7 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.passes import run_message
 from tasks.runtime.store import acl
 from tasks.runtime.store.connection import Store
+from tests.support.celery_queue import CeleryQueue
 from workers.cli.main import kubetend
 from workers.local.fleet import KUBETEND, LocalFleet
 from workers.local.processes import ProcessGroup
@@ -41,8 +41,8 @@ class Fleet:
             looking = add_redis_user(sandbox.redis, f"{rules} +keys +scan +type +ttl +persist")
             self.settings = read_settings(values | {"redis_url": looking})
             values["redis_url"] = add_redis_user(sandbox.redis, rules)
-        self.messages = deque()  # what the in-process ledger sent
-        self.runtime = Runtime(self.settings, lambda *message: self.messages.append(message))
+        self.runtime = Runtime(self.settings, patient=False)
+        self.messages = CeleryQueue(self.runtime.store)
         self.group = ProcessGroup()
         config = self.group.folder / "kubetend.yaml"
         config.write_text(json.dumps(values, default=str))
@@ -54,8 +54,6 @@ class Fleet:
         for role in ["leader"] * leaders + ["worker"] * workers:
             self.processes.start(role)
         self.processes.wait()
-        # The ledger's messages must now reach the broker, which the leader's sweep sees to.
-        self.runtime = Runtime(self.settings)
         return self
 
     def run(self, job, key):

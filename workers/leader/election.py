@@ -83,7 +83,7 @@ class Leader:
         store = self._runtime.store
         if refusals := acl.refused_commands(store):
             raise StoreError(refusals[0])
-        # A sweep that sends nothing is harmless, whoever leads.
+        # A sweep is harmless, whoever leads.
         jobs = (job for system in self._systems for job in system.jobs)
         Ledger(store, self._runtime.ledger.lease).sweep(jobs)
 

@@ -30,6 +30,7 @@ local ECHO_MS, FAILING_MS, REFUSAL_MS = 30000, 60000, 6 * 3600 * 1000
 local MOST_CAUSES, MOST_PER_SWEEP, LONGEST_SEARCHED_QUEUE = 16, 2000, 5000
 local CRASHES_BEFORE_BACKOFF = 3
 local SYSTEM_SHARE, CLOCK_SLACK_MS, TIMERS_SAMPLED = 0.75, 1000, 4
+local KEYS_SHOWN = 8
 
 local messages = {}
 
@@ -142,6 +143,26 @@ local function goes_before(a, b)
   return a.turn < b.turn
 end
 
+-- Celery's message protocol 2, in kombu's envelope. `v` marks it as the ledger's, and its id is the
+-- ticket. It is queued here so that no process can die between recording and sending it.
+local function celery_message(task, ticket, keys)
+  local shown = table.concat(keys, "', '", 1, math.min(#keys, KEYS_SHOWN))
+  return cjson.encode({
+    body = cjson.encode({keys, {v = 1}, {chain = cjson.null}}),
+    ['content-type'] = 'application/json',
+    ['content-encoding'] = 'utf-8',
+    headers = {
+      lang = 'py', task = task, id = ticket, root_id = ticket, ignore_result = true,
+      argsrepr = "['" .. shown .. (#keys > KEYS_SHOWN and "', ...]" or "']"),
+      kwargsrepr = "{'v': 1}",
+    },
+    properties = {
+      correlation_id = ticket, delivery_tag = ticket, delivery_mode = 2, priority = 0,
+      delivery_info = {exchange = '', routing_key = request.routing_key},
+    },
+  })
+end
+
 local function send(lane, count)
   local job, popped = lane.job, redis.call('ZPOPMIN', lane.ready, count)
   local ticket, keys = request.tickets .. string.format('%06x', #messages), {}
@@ -155,7 +176,7 @@ local function send(lane, count)
     {lane = lane.name, keys = keys, since = tonumber(popped[2]), suspect = lane.suspect or nil})
   redis.call('ZADD', at(job, 'leases'), now + request.lease, ticket)
   redis.call('HINCRBY', at(job, 'flying'), lane.name, 1)
-  messages[#messages + 1] = {job.name, ticket, keys}
+  messages[#messages + 1] = celery_message(job.name, ticket, keys)
   job.out, lane.out, lane.waiting, lane.turn = job.out + 1, lane.out + 1, lane.waiting - #keys, now
   if lane.waiting > 0 then
     redis.call('HSET', at(job, 'turns'), lane.name, now)
@@ -167,7 +188,6 @@ end
 
 -- Spreads the ready keys of this job's whole system over the free part of its window.
 local function dispatch(of_job)
-  if not request.tickets then return end
   local jobs = busy_jobs(of_job)
   if #jobs == 0 then return end
   local free, lanes, any_suspect = system_window(), {}, false
@@ -397,4 +417,6 @@ function operations.measure()
   return {count, running, redis.call('ZCARD', at(job, 'timers')), now - oldest}
 end
 
-return {operations[operation](), messages}
+local reply = operations[operation]()
+for _, message in ipairs(messages) do redis.call('LPUSH', request.queue, message) end
+return reply

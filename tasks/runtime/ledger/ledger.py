@@ -11,11 +11,8 @@ import orjson
 
 from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.outcome import Outcome
-from tasks.runtime.store.connection import Store, decode
+from tasks.runtime.store.connection import QUEUE, Store, decode
 from tasks.runtime.store.members import ROSTER_TTL
-
-# Publishes one message: the task's name, the ticket and the keys.
-Send = Callable[[str, str, Sequence[str]], None]
 
 
 class Job(Protocol):
@@ -60,11 +57,10 @@ class Result:
 
 
 class Ledger:
-    """Without `send` it only records keys, and the leader's next sweep sends them."""
+    """Any call may put messages on Celery's queue, so a command wakes the fleet by itself."""
 
-    def __init__(self, store: Store, lease: float, send: Send | None = None) -> None:
+    def __init__(self, store: Store, lease: float) -> None:
         self._store = store
-        self._send = send
         self.lease = lease
 
     def add(self, job: Job, keys: Iterable[str]) -> int:
@@ -101,7 +97,7 @@ class Ledger:
 
     def sweep(self, jobs: Iterable[Job]) -> None:
         """Send the keys that are due, and those whose message or worker was lost."""
-        self._run("sweep", jobs=[_policy(job) for job in jobs], queue=self._store.queue_key)
+        self._run("sweep", jobs=[_policy(job) for job in jobs])
 
     def wake(self, jobs: Iterable[Job]) -> None:
         """Cut every wait and backoff short."""
@@ -139,16 +135,15 @@ class Ledger:
         return self._store.redis.register_script(source)
 
     def _run(self, operation: str, **request: Any) -> Any:
-        request.update(prefix=self._store.prefix, lease=round(self.lease * 1000))
-        request.update(roster_ttl=round(ROSTER_TTL * 1000))
-        if self._send:
-            request["tickets"] = str(uuid.uuid4())[:-6]  # the script numbers them
-        reply, messages = self._script(args=[operation, orjson.dumps(request)])
-        # A message that is lost from here on is sent again when its lease runs out.
-        if self._send:
-            for task, ticket, keys in messages:
-                self._send(task, ticket, keys)
-        return reply
+        request.update(
+            prefix=self._store.prefix,
+            queue=self._store.queue_key,
+            routing_key=QUEUE,
+            lease=round(self.lease * 1000),
+            roster_ttl=round(ROSTER_TTL * 1000),
+            tickets=str(uuid.uuid4())[:-6],  # the script numbers them
+        )
+        return self._script(args=[operation, orjson.dumps(request)])
 
 
 def _policy(job: Job) -> dict[str, Any]:

@@ -20,20 +20,28 @@ from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Store
 from tasks.runtime.store.members import Member, Roster
 from tasks.runtime.system import Job
+from tests.support.celery_queue import CeleryQueue
 
 JOB = Job("kubetend.test.run", None, "", batch=3, share=0.5, lane=lambda key: key[0])
 WINDOW = 2
 
 
 class Bench:
-    """A ledger whose broker is a list, and whose deadlines the test brings forward."""
+    """A ledger whose deadlines the test brings forward."""
 
     def __init__(self, url):
         self.store = Store(Settings(redis_url=url, redis_prefix=f"test-{uuid.uuid4().hex}"))
         self.redis = self.store.redis
-        self.broker = []
-        self.ledger = Ledger(self.store, 3600, lambda _task, *message: self.broker.append(message))
+        self.ledger = Ledger(self.store, 3600)
+        self._queue, self._taken = CeleryQueue(self.store), []
         self.announce()
+
+    @property
+    def broker(self):
+        """The messages, moved from Redis to a list, where a test may lose or repeat them."""
+        while self._queue:
+            self._taken.append(self._queue.popleft()[1:])
+        return self._taken
 
     def announce(self):
         Roster(self.store, "worker").announce(Member("worker", slots=4))
@@ -122,12 +130,13 @@ def test_only_the_echo_of_its_own_write_is_ignored(bench, stamp, runs_again, dur
 
 def test_a_message_is_not_repeated_while_it_waits_in_the_broker(bench):
     bench.ledger.add(JOB, ["a"])
-    bench.redis.lpush(bench.store.queue_key, f'{{"id": "{bench.broker[0][0]}"}}')
+    queue = CeleryQueue(bench.store)
+    (first,) = queue
     bench.expire("leases")
-    assert len(bench.broker) == 1
+    assert list(queue) == [first]
     bench.redis.delete(bench.store.queue_key)
     bench.expire("leases")
-    assert len(bench.broker) == 2
+    assert [keys for *_, keys in queue] == [["a"]]
 
 
 def test_a_key_that_keeps_killing_its_worker_backs_off_and_is_reported(bench):

@@ -8,7 +8,6 @@ from structlog.testing import capture_logs
 
 from tasks.runtime.errors import BadInput
 from tasks.runtime.findings import Code
-from tasks.runtime.ledger.ledger import Ledger
 from tasks.runtime.outcome import done, failed, refused, wait
 from tasks.runtime.store.members import LeaderLock, Member, Roster
 from tasks.runtime.store.schedule import Schedule
@@ -149,8 +148,9 @@ def test_workers_that_take_nothing(healthy):
     fleet, job = healthy(), job_of("routing", None)
 
     store = fleet.runtime.store
-    Ledger(store, 10).add(job, ["key"])
-    store.redis.zadd(store.key("ledger", job.name, "ready:"), {"key": (time.time() - 600) * 1000})
+    fleet.runtime.ledger.add(job, ["sent", "ready"])
+    store.redis.zadd(store.key("ledger", job.name, "ready:"), {"ready": (time.time() - 600) * 1000})
+    store.redis.sadd(store.key("ledger", job.name, "lanes"), "")
     assert listed(fleet) == (1, ["not-consuming", "backlog"])
 
 
