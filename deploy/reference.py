@@ -19,7 +19,7 @@ from tasks.runtime.store import acl
 from tasks.runtime.store.connection import Store
 from workers.cli.main import kubetend
 from workers.monitoring import exporter
-from workers.systems import CODES, SYSTEMS
+from workers.systems import SYSTEMS, codes
 
 _STEPS: dict[object, str] = {list: "[].", tuple: "[].", dict: ".NAME."}
 _SCOPES = {"served": "served namespaces", "cluster": "cluster", "home": "home namespace"}
@@ -153,7 +153,7 @@ def _findings() -> Iterator[str]:
         "The severity is the worst that a code can have. The fleet's own codes are reported under "
         "the system that they concern, where there is one."
     )
-    rows = [(code.system, f"`{code.name}`", code.severity, code.meaning) for code in CODES]
+    rows = [(code.system, f"`{code.name}`", code.severity, code.meaning) for code in codes()]
     yield _table(["System", "Code", "Severity", "Meaning"], rows)
 
 

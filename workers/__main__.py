@@ -1,5 +1,6 @@
 """The entry point. It imports nothing slow before SIGTERM can end the process."""
 
+import gc
 import os
 import signal
 
@@ -9,6 +10,7 @@ def main() -> None:
     if os.getpid() == 1:
         signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
 
+    gc.set_threshold(200_000)  # imports and parsed JSON make many objects, and few cycles
     from workers.cli.main import main as run_command
 
     run_command()

@@ -39,6 +39,10 @@ DELAYED_REPAIRS = Counter(
     ("controller",),
 )
 
+# How long the writes of a message share one check of the leader and the revision. A write spends
+# about as long on its way, and a newer revision gives the key another pass in any case.
+_SHARED_CHECK = 0.1
+
 NO_LEADER = wait(5, "no leader is active; the next one replays the snapshot")
 SUPERSEDED = wait(0, "a newer revision arrived")
 
@@ -63,7 +67,7 @@ def preload(runtime: Runtime, keys: Sequence[str]) -> dict[str, Preloaded]:
     for controller, wanted in addresses.items():
         snapshot = Snapshot.of(runtime, controller)
         after_passes(snapshot.save_notes)
-        for where, intent, copy in snapshot.with_copies(wanted):
+        for where, intent, copy in snapshot.with_copies(wanted, taking=True):
             loaded[key_for(where, controller)] = Preloaded(snapshot, owners, intent, copy)
     return loaded
 
@@ -106,7 +110,7 @@ class _Pass:
             decision = self._decide(first.copy, first.intent)
             if decision.plan.status is not None:
                 with suppress(Conflict, NotFound, NotServed):
-                    return self._write(first.copy, first.intent, decision)
+                    return self._write(first.copy, first.intent, decision, _SHARED_CHECK)
                 first = None
         self._snapshot.save_notes()  # before the slow GET, and before notes are read again
         intent = first.intent if first else self._snapshot.intents([self._where])[self._where]
@@ -124,7 +128,7 @@ class _Pass:
         live = self._runtime.kube.get(target.kind.resource, target.namespace, target.name)
         decision = self._decide(live, intent)
         if decision.plan.status is not None:
-            return self._write(live, intent, decision)
+            return self._write(live, intent, decision, within=0)
         Copies(self._runtime.store).offer(self._where, live)
         if decision.verdict and intent.is_wanted and not decision.plan.obstacle:
             self._remember(intent.note_on(live), live, decision)
@@ -136,7 +140,7 @@ class _Pass:
         planner = Planner(self._runtime, self._target.controller, self._owners)
         return planner.decide(self._target.kind, live, intent)
 
-    def _write(self, live: Object, intent: Intent, decision: Decision) -> Outcome:
+    def _write(self, live: Object, intent: Intent, decision: Decision, within: float) -> Outcome:
         note = intent.note_on(live)
         is_repair = note.digest == _digest(decision)
         if is_repair and (delay := self._budget.delay(note.full_at, time.time())):
@@ -144,7 +148,9 @@ class _Pass:
             return self._contested(delay, "contested", note)
         if self._runtime.pause.holds("gateway"):
             return PAUSED
-        led, stands = self._snapshot.confirm(self._where, intent)
+        led, stands = self._snapshot.confirm(
+            self._where, intent, 0 if decision.plan.removes else within
+        )
         if not (led and stands):
             return SUPERSEDED if led else NO_LEADER
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import get_args
 
 from tasks.gateway.intent import Head
+from tasks.gateway.jobs import RECONCILE
 from tasks.gateway.kinds import key_for, kind_at
 from tasks.gateway.publisher import Receipt
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.gateway.survey import FINE, ObjectState, State, compare_stored
-from tasks.gateway.tasks import RECONCILE
 from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError

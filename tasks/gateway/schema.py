@@ -59,7 +59,7 @@ class Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _blank_means_absent(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
+        if not isinstance(values, dict) or not (None in values.values() or "" in values.values()):
             return values
         return {
             key: value

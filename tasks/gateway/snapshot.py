@@ -16,12 +16,13 @@ removed until the next publish.
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tasks.gateway.copies import Copies
 from tasks.gateway.intent import Head, Intent, Note
@@ -36,16 +37,19 @@ from tasks.runtime.store.connection import Store, decode, encode, set_all
 if TYPE_CHECKING:
     from tasks.gateway.document import Document
 
-# Both run for every write. To the client, one script costs much less than a pipeline.
+# To the client, one script costs much less than a pipeline.
 _READ = """
-local found = {redis.call('GET', KEYS[1])}
-for i = 2, #KEYS do found[i] = redis.call('HMGET', KEYS[i], unpack(ARGV)) end
-return found
+local found = {redis.call('GET', KEYS[1]), redis.call('EXISTS', KEYS[2])}
+for i = 3, #KEYS do found[i] = redis.call('HMGET', KEYS[i], unpack(ARGV)) end
+"""
+_TAKE_COPIES = """
+for i, where in ipairs(ARGV) do
+  if found[3][i] then redis.call('HDEL', KEYS[6], where) end
+end
 """
 _CONFIRM = """
-redis.call('HDEL', KEYS[3], ARGV[1])
-if ARGV[2] then redis.call('HSET', KEYS[4], unpack(ARGV, 2)) end
-return redis.call('MGET', KEYS[1], KEYS[2])
+if ARGV[1] then redis.call('HSET', KEYS[3], unpack(ARGV)) end
+return {redis.call('GET', KEYS[1]), redis.call('EXISTS', KEYS[2])}
 """
 
 
@@ -58,6 +62,14 @@ class Stored:
     restored: bool  # it is the first document, or the first complete one since Redis started
 
 
+class _Look(NamedTuple):
+    """The head, and whether a leader was active, when Redis was last asked."""
+
+    at: float
+    head: str | None
+    led: bool
+
+
 class Snapshot:
     """One controller's published statuses."""
 
@@ -65,6 +77,7 @@ class Snapshot:
         self.controller = controller
         self.computes = computes
         self._computed = store.key("gateway", "computed", controller)
+        self._leader = store.key("leader")
         self._store = store
         self._redis = store.redis
         self._head, self._verdicts, self._gateways, self._left, self._notes = (
@@ -72,6 +85,7 @@ class Snapshot:
             for part in ("head", "verdicts", "gateways", "left", "notes")
         )
         self._held: deque[tuple[str, str]] = deque()  # notes not yet saved; threads share it
+        self._look = _Look(float("-inf"), None, False)
 
     @classmethod
     def of(cls, runtime: Runtime, controller: str) -> Snapshot:
@@ -94,20 +108,28 @@ class Snapshot:
         return dict(self._redis.hgetall(self._gateways))
 
     def intents(self, addresses: Iterable[str]) -> dict[str, Intent]:
-        return {where: intent for where, intent, _ in self._read(addresses)}
+        return {where: intent for where, intent, _ in self._read(_READ, addresses)}
 
-    def with_copies(self, addresses: Iterable[str]) -> Iterator[tuple[str, Intent, Object | None]]:
-        for where, intent, (copy,) in self._read(addresses, Copies(self._store).key):
+    def with_copies(
+        self, addresses: Iterable[str], *, taking: bool = False
+    ) -> Iterator[tuple[str, Intent, Object | None]]:
+        """`taking` drops the published objects' copies, which writes are about to make outdated."""
+        script = _READ + _TAKE_COPIES if taking else _READ
+        for where, intent, (copy,) in self._read(script, addresses, Copies(self._store).key):
             yield where, intent, decode(copy)["object"] if copy else None
 
     def _read(
-        self, addresses: Iterable[str], *hashes: str
+        self, script: str, addresses: Iterable[str], *hashes: str
     ) -> Iterator[tuple[str, Intent, list[str | None]]]:
         """Each address with its intent, and with its fields in those other hashes."""
-        keys = (self._head, self._verdicts, self._left, self._notes, *hashes)
+        keys = (self._head, self._leader, self._verdicts, self._left, self._notes, *hashes)
         keys += (self._computed,) if self.computes else ()
         for batch in batches(addresses):
-            text, *columns = self._redis.eval(_READ, len(keys), *keys, *batch)
+            asked = time.monotonic()
+            text, led, *columns = self._redis.eval(
+                f"{script}return found", len(keys), *keys, *batch
+            )
+            self._look = _Look(asked, text, bool(led))
             head = _head(text) or Head(0, "", 0)
             for where, record, left_uid, noted, *others in zip(batch, *columns, strict=True):
                 note = Note(**decode(noted)) if noted else Note()
@@ -177,21 +199,23 @@ class Snapshot:
     def add_left(self, uids: Mapping[str, str]) -> None:
         set_all(self._redis, self._left, uids.items())
 
-    def confirm(self, where: str, intent: Intent) -> tuple[bool, bool]:
+    def confirm(self, where: str, intent: Intent, within: float) -> tuple[bool, bool]:
         """Just before a write: whether a leader is active, and whether the intent still stands.
 
-        It also drops the object's copy, which the write is about to make outdated, and saves the
-        notes that are held.
+        An answer from the last `within` seconds will do. Asking also saves the notes that are held.
         """
-        keys = (self._store.key("leader"), self._head, Copies(self._store).key, self._notes)
-        with self._taking_notes() as notes:
-            leader, head = self._redis.eval(_CONFIRM, len(keys), *keys, where, *chain(*notes))
-        if head == intent.head:
-            return bool(leader), True
+        look, now = self._look, time.monotonic()
+        if now - look.at >= within:
+            keys = (self._head, self._leader, self._notes)
+            with self._taking_notes() as notes:
+                head, led = self._redis.eval(_CONFIRM, len(keys), *keys, *chain(*notes))
+            look = self._look = _Look(now, head, bool(led))
+        if look.head == intent.head:
+            return look.led, True
         newest = self.intents([where])[where]
         # A later complete document that still lacks the object only confirms its withdrawal.
         stands = newest.verdict == intent.verdict and bool(newest.verdict or newest.complete_at)
-        return bool(leader), stands and newest.run == intent.run
+        return look.led, stands and newest.run == intent.run
 
     def notes(self) -> dict[str, Note]:
         found = self._redis.hscan_iter(self._notes, count=REDIS_BATCH)

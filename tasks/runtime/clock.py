@@ -1,7 +1,8 @@
 """Times and durations as Kubernetes and Go write them."""
 
 import re
-from datetime import UTC, datetime
+import time
+from datetime import datetime
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"\d+(?:\.\d+)?"
@@ -27,7 +28,7 @@ def format_duration(seconds: float) -> str:
 
 
 def format_time(epoch: float) -> str:
-    return datetime.fromtimestamp(epoch, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
 
 
 def parse_time(text: str | None) -> float | None:

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from tasks.runtime.clock import format_time
-from tasks.runtime.errors import AlreadyExists, Conflict
+from tasks.runtime.errors import AlreadyExists, Conflict, KubetendError
 from tasks.runtime.kube import Kube
-from tasks.runtime.kube.permissions import Permission
 from tasks.runtime.objects import CONFIG_MAPS
+from tasks.runtime.permissions import Permission
 from tasks.runtime.retry import read_modify_write
 
 NAME = "kubetend-pause"
@@ -25,12 +26,32 @@ class Pause:
         self._lock = threading.Lock()
         self._paused: dict[str, str] = {}
         self._expires = 0.0
+        self._renew_at = 0.0
 
     def holds(self, system: str) -> bool:
-        with self._lock:
-            if (now := time.monotonic()) > self._expires:
-                self._paused, self._expires = self.read(), now + CACHE_SECONDS
-            return system in self._paused
+        now = time.monotonic()
+        if now > self._expires:
+            with self._lock:
+                if time.monotonic() > self._expires:
+                    self._refresh()
+        elif now > self._renew_at and self._lock.acquire(blocking=False):
+            threading.Thread(target=self._refresh_ahead, name="pause", daemon=True).start()
+        return system in self._paused
+
+    def _refresh(self) -> None:
+        asked = time.monotonic()
+        self._paused = self.read()
+        # Early enough that, far from the server, passes need not wait for the next read.
+        self._renew_at = asked + CACHE_SECONDS - min(2 * (time.monotonic() - asked), 0.5)
+        self._expires = asked + CACHE_SECONDS
+
+    def _refresh_ahead(self) -> None:
+        try:
+            self._renew_at = self._expires
+            with suppress(KubetendError):  # the pass that finds it expired reports the error
+                self._refresh()
+        finally:
+            self._lock.release()
 
     def read(self) -> dict[str, str]:
         """Each paused system, with the time at which it was paused."""
@@ -53,4 +74,5 @@ class Pause:
                     raise Conflict(str(error)) from error
 
         read_modify_write(write)
-        self._expires = 0.0
+        with self._lock:
+            self._expires = 0.0

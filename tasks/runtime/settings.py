@@ -61,7 +61,9 @@ def is_duration(field: FieldInfo) -> bool:
 class Section(BaseModel):
     """A block of settings. A system's own block names its top-level `key`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
     key: ClassVar[str]
     # What the fleet tells commands through Redis, as pydantic's `include`. Never a credential.
     shared: ClassVar[Any] = None

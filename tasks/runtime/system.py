@@ -1,18 +1,22 @@
 """How a system declares itself: its jobs, watches, schedule, permissions and reports."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.findings import Code
-from tasks.runtime.kube import Kube
-from tasks.runtime.kube.permissions import Permission as Permission
 from tasks.runtime.metrics import Metric
 from tasks.runtime.objects import Object, Resource, stamp_of
 from tasks.runtime.outcome import Outcome
+from tasks.runtime.permissions import Permission as Permission
 from tasks.runtime.retry import Backoff
 from tasks.runtime.settings import Section, Settings
+
+if TYPE_CHECKING:
+    from tasks.runtime.kube import Kube
 
 # The key that beat sends, and that a task called with no key gets.
 EVERYTHING = "*"

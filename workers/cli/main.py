@@ -1,6 +1,5 @@
 """The top-level command. It imports only click, so that `--help` is quick."""
 
-import gc
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -103,6 +102,5 @@ def kubetend() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(20_000)  # imports and parsed JSON make many objects, and few cycles
     as_plugin = Path(sys.argv[0]).name == "kubectl-tend"
     kubetend(prog_name="kubectl tend" if as_plugin else "kubetend")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 import orjson
-import yaml
 
 from tasks.runtime.text import printable
 
@@ -32,5 +31,7 @@ def document(data: Any, output: str) -> None:
     if output == "json":
         click.echo(as_json)
     else:
+        import yaml
+
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
         click.echo(yaml.dump(orjson.loads(as_json), Dumper=dumper, sort_keys=False), nl=False)

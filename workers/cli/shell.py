@@ -7,7 +7,6 @@ from typing import Any, Concatenate, ParamSpec
 import click
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.logs import configure_logging
 from tasks.runtime.settings import Settings
 from workers.cli import render
 from workers.cli.options import FLAGS
@@ -20,11 +19,15 @@ P = ParamSpec("P")
 class Shell:
     def __init__(self, ctx: click.Context) -> None:
         self.flags: dict[str, Any] = ctx.meta.get(FLAGS, {})
+        self.logs = True  # a command that logs nothing starts a tenth sooner without
 
     @cached_property
     def settings(self) -> Settings:
         settings = read_settings()
-        configure_logging(settings.log)
+        if self.logs:
+            from tasks.runtime.logs import configure_logging
+
+            configure_logging(settings.log)
         return settings
 
     @cached_property

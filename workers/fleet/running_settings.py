@@ -38,9 +38,9 @@ def _overlaid(section: Any, values: Mapping[str, Any]) -> Any:
     """Field by field, because a fleet of another release may know more or fewer of them."""
     update = {}
     for name, field in type(section).model_fields.items():
-        if name not in values:
+        if values.get(name, own := getattr(section, name)) == own:
             continue
-        if isinstance(own := getattr(section, name), Section):
+        if isinstance(own, Section):
             update[name] = _overlaid(own, values[name])
             continue
         try:

@@ -9,7 +9,6 @@ from typing import IO, Any
 
 import orjson
 
-from tasks.runtime.config import yaml_parser
 from tasks.runtime.config.origin import MIB as MIB
 from tasks.runtime.config.origin import Origin
 from tasks.runtime.errors import BadInput
@@ -82,6 +81,8 @@ def parse(text: str, source: str) -> list[Any]:
             return [value]
         except orjson.JSONDecodeError as error:  # it may still be flow-style YAML
             json_fault = origin.fault(f"not valid JSON: {error.msg}", error.lineno)
+    from tasks.runtime.config import yaml_parser  # late, so that JSON does not wait for it
+
     try:
         return [piece.value for piece in yaml_parser.pieces(text, origin, split_lists=False)]
     except BadInput as error:

@@ -57,11 +57,15 @@ def _read_file(path: str) -> dict[str, Any]:
     return found[0] if found else {}
 
 
+class _Unbuilt(BaseSettings, defer_build=True):
+    """It only names the fields to read. The settings are validated afterwards, as a whole."""
+
+
 def _read_environment(model: type[Settings]) -> dict[str, Any]:
     _refuse_misspelt_variables(model)
     fields: dict[str, Any] = {name: (f.annotation, f) for name, f in model.model_fields.items()}
     source = EnvSettingsSource(
-        create_model("Environment", __base__=BaseSettings, **fields),
+        create_model("Environment", __base__=_Unbuilt, **fields),
         env_prefix=ENV_PREFIX,
         env_nested_delimiter="__",
         env_ignore_empty=True,

@@ -9,8 +9,8 @@ import structlog
 from tasks.runtime.clock import format_time
 from tasks.runtime.errors import AlreadyExists, ApiError, Transient
 from tasks.runtime.kube.client import Kube
-from tasks.runtime.kube.permissions import Permission
 from tasks.runtime.objects import EVENTS, Object, name_of, namespace_of, uid_of
+from tasks.runtime.permissions import Permission
 from tasks.runtime.text import printable, shorten
 
 log = structlog.get_logger()

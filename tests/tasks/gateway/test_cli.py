@@ -109,3 +109,13 @@ def test_a_revision_that_was_too_high_can_be_reset(rig):
     assert "--reset-revision" in publish(rig, "--no-wait", revision=2).stderr
     assert publish(rig, "--no-wait", "--reset-revision", revision=2).exit_code == 0
     assert publish(rig, "--no-wait", revision=3).exit_code == 0
+
+
+def test_a_publish_imports_little_and_wakes_the_workers_itself(rig, cluster):
+    rig.fleet.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    text = json.dumps(document(verdict(cluster.create())))
+    result = rig.fleet.shell("gateway", "publish", "-f", "-", "--no-wait", stdin=text)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "redis" in imported
+    assert not imported & {"celery", "structlog", "urllib3", "tasks.runtime.passes"}
+    assert RECONCILE.name in [task for task, *_ in rig.fleet.messages]

@@ -2,16 +2,19 @@
 
 import json
 import threading
+import time
+from dataclasses import replace
 
 import pytest
 
 from tasks.gateway import observer
 from tasks.gateway.kinds import KINDS, Kind, address_of, key_for
-from tasks.gateway.reconciler import DELAYED_REPAIRS, NO_LEADER, REPAIRS
+from tasks.gateway.reconciler import DELAYED_REPAIRS, NO_LEADER, REPAIRS, SUPERSEDED
 from tasks.gateway.tasks import RECONCILE, RESYNC, SYSTEM
 from tasks.runtime.errors import Conflict
 from tasks.runtime.objects import EVENTS, SERVICES, Resource
-from tasks.runtime.passes import PAUSED
+from tasks.runtime.passes import PAUSED, run_message
+from tasks.runtime.store.members import Member, Roster
 from tasks.runtime.system import Change
 from tests.support.waiting import eventually
 from tests.tasks.gateway.builders import (
@@ -276,6 +279,27 @@ def test_nothing_is_written_without_a_leader_or_while_paused(rig, cluster):
     rig.runtime.pause.set(["gateway"], paused=False)
     rig.resync()
     assert cluster.message(route) == "2"
+
+
+@pytest.mark.parametrize("change", ["leader", "revision"])
+def test_the_writes_of_one_message_share_a_check_only_briefly(rig, cluster, change):
+    routes = [cluster.create(name=f"r{n}") for n in range(2)]
+    rig.see(*routes)
+    job = replace(RECONCILE, threads=1)
+
+    def meanwhile():
+        if change == "leader":
+            rig.lead(active=False)
+        else:
+            rig.store(*(saying(route, "2") for route in routes), revision=2)
+        time.sleep(0.1)
+
+    Roster(rig.runtime.store, "worker").announce(Member("the test", 1))  # so, one message
+    rig.store(*(saying(route, "1") for route in routes))
+    rig.before["PUT"] = meanwhile
+    first, second = run_message(rig.runtime, job, rig.fleet.messages.popleft()[1]).values()
+    assert (first.verdict, rig.requests) == ("done", ["PUT"])
+    assert second == (NO_LEADER if change == "leader" else SUPERSEDED)
 
 
 def test_a_fight_is_slowed_counted_and_announced(make_rig, cluster):

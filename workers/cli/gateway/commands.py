@@ -10,10 +10,10 @@ import orjson
 
 from tasks.gateway import publisher, reports, survey
 from tasks.gateway.document import Document, read_file, require_configured
+from tasks.gateway.jobs import ASSESS, RECONCILE
 from tasks.gateway.schema import json_schema
 from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.survey import FINE, ObjectState
-from tasks.gateway.tasks import ASSESS, RECONCILE
 from tasks.runtime.context import Runtime
 from tasks.runtime.text import plural, shorten
 from workers.cli import render
@@ -64,6 +64,7 @@ def publish(
       kubetend gateway publish -f statuses.yaml
       my-controller statuses | kubetend gateway publish -f - --no-wait
     """
+    shell.logs = dry_run
     runtime = shell.fleet.runtime_or_own
     if "gateway" not in runtime.settings.systems:
         shell.fleet.require("gateway")

@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
+from tasks.gateway.jobs import RECONCILE
 from tasks.gateway.kinds import key_for
 from tasks.gateway.publisher import Receipt
-from tasks.gateway.tasks import RECONCILE
 from tasks.runtime.errors import Refused, Unreachable
 from tasks.runtime.outcome import Outcome
-from tasks.runtime.passes import PAUSED
 from workers.fleet.client import FleetClient
 
 _RETRIES_AWAITED = 5.0  # seconds that a failed write gets to succeed before it is reported
@@ -39,7 +38,7 @@ def _await_writes(fleet: FleetClient, receipt: Receipt, timeout: float) -> dict[
             outcomes |= answers
             now = time.monotonic()
             for key, outcome in answers.items():
-                if outcome.reason == PAUSED.reason:
+                if outcome.reason == "paused":
                     raise Refused(
                         "The gateway system is paused. The revision is stored, and "
                         "`kubetend resume` writes it."
