@@ -19,7 +19,7 @@ from workers.systems import read_settings
 
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)))
-@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=6, show_default=True)
 @click.option(
     "--scale",
     type=click.FloatRange(0, min_open=True),
@@ -32,26 +32,40 @@ from workers.systems import read_settings
     help="The Gateway API's CRDs. By default crds/gateway-api in KUBETEND_TEST_DATA.",
 )
 @click.option(
+    "--release",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="An earlier release's source, for the row `start`.",
+)
+@click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     default="dist/speed",
     show_default=True,
     help="Keeps each row's latest rounds, and the chart of them all.",
 )
-def main(rows: tuple[str, ...], rounds: int, scale: float, crds: Path | None, out: Path) -> None:
+def main(
+    rows: tuple[str, ...],
+    rounds: int,
+    scale: float,
+    crds: Path | None,
+    release: Path | None,
+    out: Path,
+) -> None:
     """Measure the named rows, or all."""
     settings = read_settings()
     configure_logging(settings.log)
     out.mkdir(parents=True, exist_ok=True)
     with Sandbox(settings.sandbox) as sandbox, ExitStack() as stack:
         sandbox.install_crds(crds or _default_crds())
-        rig = Rig(sandbox, stack)
+        rig = Rig(sandbox, stack, release)
         render.note("warming up")
-        ROWS["burst"](Round(rig, 0, scale=0.01, is_last=False))
-        for row in rows or ROWS:
+        ROWS["burst"](Round(rig, 0, scale=0.01))
+        if release:
+            ROWS["start"](Round(rig, 0, scale=0.01))
+        for row in rows or [row for row in ROWS if release or row != "start"]:
             results = defaultdict(list)
             for number in range(rounds):
-                figures = ROWS[row](Round(rig, number, scale, is_last=number == rounds - 1))
+                figures = ROWS[row](Round(rig, number, scale))
                 for figure, value in figures.items():
                     results[figure].append(value)
                 headline, value = next(iter(figures.items()))

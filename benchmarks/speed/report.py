@@ -1,6 +1,7 @@
 """The targets, and the rounds' medians against them, as text and as a chart."""
 
 from dataclasses import dataclass
+from math import comb
 from pathlib import Path
 from statistics import median
 
@@ -27,16 +28,18 @@ class Target:
 
 
 TARGETS = (
-    Target("rate / kopf's", "Publish 2,000: rate against kopf", 1, "x", at_least=True),
-    Target("rate / threads'", "Publish 2,000: against 8 bare threads", 0.7, "x", at_least=True),
+    Target("rate / kopf's", "Publish 2,000: rate against kopf", 1.15, "x", at_least=True),
+    Target("rate / threads'", "Publish 2,000: against 8 bare threads", 0.8, "x", at_least=True),
+    Target("first write / release's", "Time to the first write, against 0.1.0", 0.5, "x"),
     Target("rate / loop's", "20 ms away: against a GET and PUT loop", 6, "x", at_least=True),
-    Target("rate of four / one", "200 ms away: 4 workers against 1", 3, "x", at_least=True),
-    Target("p50 / kopf's", "Repair: p50 against kopf", 1.5, "x"),
+    Target("rate of four / one", "200 ms away: 4 workers against 1", 3.6, "x", at_least=True),
+    Target("rate of one / kopf's", "200 ms away: 1 worker against kopf", 1, "x", at_least=True),
+    Target("p50 / kopf's", "Repair: p50 against kopf", 1.2, "x"),
     Target("p99 / kopf's", "Repair: p99 against kopf", 3, "x"),
     Target("volume start, % of burst", "Volume job's wait, as part of a burst", 10, "%"),
-    Target("time of large / small", "Time for 10,000 against 1,000", 12, "x"),
-    Target("leader MB", "Leader's memory with 10,000", 300, " MB"),
-    Target("worker MB", "Worker's memory with 10,000", 300, " MB"),
+    Target("time of large / small", "Time for 50,000 against 5,000", 12, "x"),
+    Target("leader MB", "Leader's memory with 50,000", 300, " MB"),
+    Target("worker MB", "Worker's memory with 50,000", 300, " MB"),
     Target("rest: % of a core", "At rest: part of a core", 3, "%"),
     Target("rest: writes", "At rest: writes", 0, ""),
 )
@@ -58,10 +61,24 @@ def show(results: dict[str, Rounds]) -> None:
     render.line()
     verdicts = []
     for target, values in _measured(results):
-        value = median(values)
-        met = "yes" if target.is_met(value) else "NO"
-        verdicts.append((target.title, _number(value) + target.unit, target, met))
-    render.table(["work", "median", "target", "met"], verdicts)
+        low, high, confidence = interval(values)
+        met = ("NO", "undecided", "yes")[target.is_met(low) + target.is_met(high)]
+        spread = f"{_number(low)} to {_number(high)} ({confidence:.0%} of {len(values)} rounds)"
+        verdicts.append((target.title, _number(median(values)) + target.unit, spread, target, met))
+    render.table(["work", "median", "interval", "target", "met"], verdicts)
+
+
+def interval(values: list[float]) -> tuple[float, float, float]:
+    """The narrowest pair of rounds that holds the true median with 95% confidence, and that
+    confidence. It assumes no distribution. With under six rounds it is their range, and less sure.
+    """
+    ordered, count = sorted(values), len(values)
+
+    def confidence(left_out: int) -> float:
+        return 1 - 2 * sum(comb(count, below) for below in range(left_out + 1)) / 2**count
+
+    left_out = max((each for each in range(count // 2) if confidence(each) >= 0.95), default=0)
+    return ordered[left_out], ordered[-1 - left_out], confidence(left_out)
 
 
 def draw(results: dict[str, Rounds], path: Path) -> None:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -53,9 +53,21 @@ class Burst:
         return self.count / self.seconds
 
 
+@dataclass(frozen=True)
+class _Publish:
+    command: subprocess.Popen[str]
+    message: str
+    started: float
+
+    def check(self) -> None:
+        if self.command.poll():
+            raise RuntimeError(f"The publish failed: {self.command.communicate()[0]}")
+
+
 class Rig:
-    def __init__(self, sandbox: Sandbox, stack: ExitStack) -> None:
+    def __init__(self, sandbox: Sandbox, stack: ExitStack, release: Path | None) -> None:
         self.sandbox = sandbox
+        self.release = release
         self._stack = stack
         self._sites: dict[int, Site] = {}
         self._kubeconfigs = {0.0: sandbox.api.kubeconfig}
@@ -81,22 +93,26 @@ class Rig:
             return burst
 
     @contextmanager
-    def kopf(self, site: Site) -> Iterator[tuple[Burst, Process]]:
+    def kopf(self, site: Site, delay: float = 0.0) -> Iterator[tuple[Burst, Process]]:
         """The operator, still running after it has written every status."""
-        with self._rival("with_kopf", site, len(site.routes), 0.0, [], []) as running:
+        with self._rival("with_kopf", site, len(site.routes), delay, [], []) as running:
             yield running
 
     @contextmanager
-    def fleet(self, site: Site, delay: float = 0.0, workers: int = 1) -> Iterator[LocalFleet]:
+    def fleet(
+        self, site: Site, delay: float = 0.0, workers: int = 1, env: Mapping[str, str] = {}
+    ) -> Iterator[LocalFleet]:
         """A new fleet with all five systems, idle after its first list, on an empty Redis."""
         self.sandbox.redis.client.flushall()
         with ProcessGroup() as group:
-            fleet = LocalFleet(group, self.runtime.store, self._environment(site, delay))
+            fleet = LocalFleet(group, self.runtime.store, {**self._environment(site, delay), **env})
             for role in ["leader"] + ["worker"] * workers:
                 fleet.start(role)
             fleet.wait()
             copies = Copies(self.runtime.store)
-            fleet.members[0].wait_until(lambda: len(copies.addresses()) == len(site.routes))
+            while self.runtime.store.redis.hlen(copies.key) < len(site.routes):
+                fleet.members[0].check()
+                time.sleep(0.1)
             wait_until_idle(member.pid for member in fleet.members)
             yield fleet
 
@@ -104,30 +120,39 @@ class Rig:
         self, fleet: LocalFleet, site: Site, meanwhile: Callable[[str], None] = lambda _: None
     ) -> Burst:
         """From before the command's interpreter starts until the last write is seen."""
-        message, count = _new_message(), len(site.routes)
-        path = self.sandbox.group.folder / "statuses.json"
+        count = len(site.routes)
+        meter = CpuMeter({**self.parts(fleet), **self._servers})
+        spent = _cpu_of_ended_children()
+        with self._publishing(site) as run:
+            meanwhile(run.message)
+            ended = site.witness.wait(run.message, count, run.check)
+            run.command.wait()
+            run.check()
+        cpu = {"command": _cpu_of_ended_children() - spent, **meter.read()}
+        return Burst(run.message, count, ended - run.started, cpu)
+
+    def first_write(self, site: Site, source: Path | None = None) -> float:
+        """Seconds from the command's start, with today's code or with that in another folder."""
+        env = {"PYTHONPATH": str(source)} if source else {}
+        with self.fleet(site, env=env), self._publishing(site, env) as run:
+            site.witness.wait(run.message, 1, run.check)
+            run.command.kill()
+        return min(site.witness.times(run.message).copy().values()) - run.started
+
+    @contextmanager
+    def _publishing(self, site: Site, env: Mapping[str, str] = {}) -> Iterator[_Publish]:
+        message, path = _new_message(), self.sandbox.group.folder / "statuses.json"
         path.write_bytes(orjson.dumps(statuses.document(site.routes, message)))
         site.witness.forget()
-        meter = CpuMeter({**self.parts(fleet), **self._servers})
-        spent, started = _cpu_of_ended_children(), time.monotonic()
+        started = time.monotonic()
         with subprocess.Popen(
-            [*KUBETEND, "gateway", "publish", "-f", path],
-            env=self._environment(site, 0.0),  # it talks to Redis alone
+            [*KUBETEND, "gateway", "publish", "-f", path, "--timeout=20m"],
+            env={**self._environment(site, 0.0), **env},  # it talks to Redis alone
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         ) as command:
-
-            def check() -> None:
-                if command.poll():
-                    raise RuntimeError(f"The publish failed: {command.communicate()[0]}")
-
-            meanwhile(message)
-            ended = site.witness.wait(message, count, check)
-            command.wait()
-            check()
-        cpu = {"command": _cpu_of_ended_children() - spent, **meter.read()}
-        return Burst(message, count, ended - started, cpu)
+            yield _Publish(command, message, started)
 
     def kubetend(self, site: Site, delay: float = 0.0, workers: int = 1) -> Burst:
         with self.fleet(site, delay, workers) as fleet:

@@ -2,28 +2,24 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from prometheus_client.parser import text_string_to_metric_families
+import click
 
 from benchmarks.speed import statuses
+from benchmarks.speed.rest import at_rest
 from benchmarks.speed.rig import ROUTES, Burst, Rig, Site
-from benchmarks.speed.witness import CpuMeter, PeakMemory, Witness, wait_until_idle
-from tasks.gateway.tasks import RESYNC
+from benchmarks.speed.witness import PeakMemory, Witness
 from tasks.runtime.objects import STATEFUL_SETS, Object, annotations_of, name_of
-from tasks.runtime.system import EVERYTHING
 from tasks.volumes.annotations import JOB, SIZE
-from workers.local.fleet import LocalFleet
 from workers.sandbox import samples
-from workers.systems import SYSTEMS
 
 T = TypeVar("T")
 Figures = dict[str, float]
 
 _OVERWRITES_A_SECOND = 20
-_REST_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,6 @@ class Round:
     rig: Rig
     number: int
     scale: float
-    is_last: bool
 
     def scaled(self, count: int) -> int:
         return max(10, round(count * self.scale))
@@ -47,21 +42,27 @@ class Round:
 
 def burst(this: Round) -> Figures:
     rig, site = this.rig, this.site(2000)
-
-    def kopf() -> Burst:
-        with rig.kopf(site) as (written, _):
-            return written
-
     runs = this.in_turn(
         threads=lambda: rig.bare("threads", site, len(site.routes)),
         kubetend=lambda: rig.kubetend(site),
-        kopf=kopf,
+        kopf=lambda: _kopf(rig, site),
     )
     return {
         "rate / kopf's": runs["kubetend"].rate / runs["kopf"].rate,
         "rate / threads'": runs["kubetend"].rate / runs["threads"].rate,
         **_figures(runs),
     }
+
+
+def start(this: Round) -> Figures:
+    rig, site = this.rig, this.site(2000)
+    if not rig.release:
+        raise click.UsageError("The row `start` needs --release.")
+    times = this.in_turn(
+        today=lambda: rig.first_write(site), release=lambda: rig.first_write(site, rig.release)
+    )
+    each = {f"{name}: ms to the first write": 1000 * seconds for name, seconds in times.items()}
+    return {"first write / release's": times["today"] / times["release"], **each}
 
 
 def distant(this: Round) -> Figures:
@@ -79,8 +80,13 @@ def workers(this: Round) -> Figures:
     runs = this.in_turn(
         one=lambda: rig.kubetend(site, delay=0.2),
         four=lambda: rig.kubetend(site, delay=0.2, workers=4),
+        kopf=lambda: _kopf(rig, site, delay=0.2),
     )
-    return {"rate of four / one": runs["four"].rate / runs["one"].rate, **_figures(runs)}
+    return {
+        "rate of four / one": runs["four"].rate / runs["one"].rate,
+        "rate of one / kopf's": runs["one"].rate / runs["kopf"].rate,
+        **_figures(runs),
+    }
 
 
 def repair(this: Round) -> Figures:
@@ -107,8 +113,8 @@ def repair(this: Round) -> Figures:
 
 
 def large(this: Round) -> Figures:
-    """Three comparisons share the largest burst: growth, a volume event, and the rest after it."""
-    rig, small, site = this.rig, this.site(1000), this.site(10_000)
+    """Three figures share the largest burst: its growth, its memory and a volume job's wait."""
+    rig, small, site = this.rig, this.site(5000), this.site(50_000)
     figures: Figures = {}
 
     def ten_times() -> Burst:
@@ -123,8 +129,6 @@ def large(this: Round) -> Figures:
             PeakMemory(*(member.pid for member in fleet.members)) as peak,
         ):
             written = rig.publish(fleet, site, resize)
-            if this.is_last:
-                figures.update(_at_rest(rig, fleet, this.scaled(_REST_SECONDS)))
         figures.update({"leader MB": peak.leader, "worker MB": peak.worker})
         return written
 
@@ -137,7 +141,16 @@ def large(this: Round) -> Figures:
     }
 
 
-ROWS = {row.__name__: row for row in (burst, distant, workers, repair, large)}
+def rest(this: Round) -> Figures:
+    return at_rest(this.rig, this.site(10_000), this.scaled(60))
+
+
+ROWS = {row.__name__: row for row in (burst, start, distant, workers, repair, rest, large)}
+
+
+def _kopf(rig: Rig, site: Site, delay: float = 0.0) -> Burst:
+    with rig.kopf(site, delay) as (written, _):
+        return written
 
 
 def _figures(runs: dict[str, Burst]) -> Figures:
@@ -177,37 +190,3 @@ def _time_to_start(rig: Rig, stateful_set: Object) -> float:
         live, asked = kube.get(STATEFUL_SETS, namespace, name), time.monotonic()
         kube.patch(STATEFUL_SETS, live, {"metadata": {"annotations": {f"{SIZE}data": "2Gi"}}})
         return witness.wait(name, 1, lambda: None) - asked
-
-
-def _at_rest(rig: Rig, fleet: LocalFleet, seconds: float) -> Figures:
-    """An idle stretch, plus one list of every route spread over the interval between two."""
-    pids = [member.pid for member in fleet.members]
-    wait_until_idle(pids)
-    writes = sum(_write_requests(rig))
-    meter = CpuMeter(rig.parts(fleet))
-    time.sleep(seconds)
-    idle = {f"rest: {who} % idle": 100 * spent / seconds for who, spent in meter.read().items()}
-
-    meter, ledger = CpuMeter(rig.parts(fleet)), rig.runtime.ledger
-    since = ledger.add(RESYNC, [EVERYTHING])
-    fleet.members[0].wait_until(lambda: ledger.answers(RESYNC, [EVERYTHING], since))
-    resync = sum(meter.read().values())
-    periodic = next(each for system in SYSTEMS for each in system.periodic if each.job is RESYNC)
-    share = 100 * resync / periodic.interval(rig.runtime.settings)
-    return {
-        "rest: % of a core": sum(idle.values()) + share,
-        "rest: writes": sum(_write_requests(rig)) - writes,
-        "rest: resync CPU s": resync,
-        **idle,
-    }
-
-
-def _write_requests(rig: Rig) -> Iterator[float]:
-    """The API server's own counts, which include writes that change nothing."""
-    text = rig.sandbox.kube.transport.send("read metrics", "GET", "/metrics").data.decode()
-    lines = (line for line in text.splitlines() if line.startswith("apiserver_request_total{"))
-    for family in text_string_to_metric_families("\n".join(lines)):
-        for sample in family.samples:
-            reads = sample.labels["verb"] in ("GET", "LIST", "WATCH")
-            if not reads and sample.labels["resource"] != "leases":  # the server's own heartbeat
-                yield sample.value

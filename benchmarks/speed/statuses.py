@@ -6,6 +6,7 @@ Object = dict[str, Any]
 
 CONTROLLER = "example.com/edge"
 GROUP = "gateway.networking.k8s.io"
+SERVICE = "web"
 PARENT = {"group": GROUP, "kind": "Gateway", "name": "edge"}
 
 
@@ -13,7 +14,7 @@ def route(namespace: str, index: int) -> Object:
     name = f"route-{index:05}"
     rule = {
         "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
-        "backendRefs": [{"name": name, "port": 80}],
+        "backendRefs": [{"name": SERVICE, "port": 80}],
     }
     return {
         "metadata": {"namespace": namespace, "name": name},
