@@ -1,10 +1,12 @@
 """The API server's audit log, and what it must never show."""
 
+import base64
 import json
 
 import orjson
 
 WRITES = ["create", "update", "patch", "delete", "deletecollection"]
+_KEY_MARKS = (b"PRIVATE KEY", base64.b64encode(b"-----BEGIN EC PRIVATE"))
 POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -16,6 +18,7 @@ POLICY = {
             "verbs": WRITES,
             "resources": [{"group": "gateway.networking.k8s.io"}],
         },
+        {"level": "Request", "verbs": WRITES, "resources": [{"group": "discovery.k8s.io"}]},
         {"level": "Metadata", "verbs": WRITES},
     ],
 }
@@ -25,6 +28,7 @@ class AuditLog:
     def __init__(self, folder):
         self._path, policy = folder / "audit.log", folder / "audit-policy.json"
         policy.write_text(json.dumps(POLICY))
+        self._entries, self._read = [], 0
         self.flags = [
             f"--audit-policy-file={policy}",
             f"--audit-log-path={self._path}",
@@ -32,15 +36,18 @@ class AuditLog:
         ]
 
     def writes(self):
-        entries = []
-        for line in self._path.read_bytes().splitlines():
+        with self._path.open("rb") as log:
+            log.seek(self._read)
+            whole = log.read().rpartition(b"\n")[0]
+        self._read += len(whole)
+        for line in whole.splitlines():
             try:
                 entry = orjson.loads(line)
             except orjson.JSONDecodeError:
-                continue  # still being written, or cut short by a kill
+                continue  # cut short by a kill
             if "objectRef" in entry and "dryRun" not in entry["requestURI"]:
-                entries.append(entry)
-        return entries
+                self._entries.append(entry)
+        return self._entries
 
 
 def by_fleet(entry):
@@ -58,35 +65,31 @@ def describe(entry):
     )
 
 
-def forbidden_deletes(entries, may_go):
-    """Any claim or pod, by anyone; any Ingress whose tenant still had it, by the fleet."""
+def holds_a_key(data):
+    return any(mark in data for mark in _KEY_MARKS)
+
+
+def forbidden_deletes(entries):
     for entry in filter(succeeded, entries):
-        resource, name = entry["objectRef"]["resource"], entry["objectRef"].get("name")
-        if entry["verb"].startswith("delete") and (
-            resource in ("persistentvolumeclaims", "pods")
-            or (
-                resource == "ingresses"
-                and by_fleet(entry)
-                and entry["stageTimestamp"] < may_go.get(name, "never")
-            )
-        ):
-            yield describe(entry)
+        is_precious = entry["objectRef"]["resource"] in ("persistentvolumeclaims", "pods")
+        if is_precious and entry["verb"].startswith("delete"):
+            yield "claim or pod deleted", describe(entry)
 
 
 def foreign_entries_touched(entries, ours):
     """Fleet writes that differ, in another controller's entries, from the version before."""
     versions = {}
     for entry in filter(succeeded, entries):
-        if entry["objectRef"]["resource"] == "httproutes":
+        if entry["objectRef"]["resource"] == "httproutes" and entry["verb"] != "delete":
             route = entry["responseObject"]
             parents = route.get("status", {}).get("parents", [])
-            foreign = [parent for parent in parents if parent["controllerName"] != ours]
-            version = route["metadata"]["name"], int(route["metadata"]["resourceVersion"])
+            foreign = [parent for parent in parents if parent["controllerName"] not in ours]
+            version = route["metadata"]["uid"], int(route["metadata"]["resourceVersion"])
             versions.setdefault(version, (foreign, entry))
     previous = {}
-    for (name, version), (foreign, entry) in sorted(versions.items()):
+    for (uid, version), (foreign, entry) in sorted(versions.items()):
         # A server that is killed may store a write and never log it, so only a known base counts.
         base = int(entry["requestObject"]["metadata"].get("resourceVersion", 0))
-        if by_fleet(entry) and (name, base) in versions and foreign != previous[name]:
-            yield f"{describe(entry)} changed another controller's entry at version {version}"
-        previous[name] = foreign
+        if by_fleet(entry) and (uid, base) in versions and foreign != previous[uid]:
+            yield "foreign entry changed", f"{describe(entry)} at version {version}"
+        previous[uid] = foreign

@@ -1,10 +1,6 @@
 """Each fault is a function that does its harm, holds it for a while, and undoes it."""
 
-import base64
-import json
-import signal
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +9,9 @@ import psutil
 
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import active_leader
+from tests.faults import harm
+from tests.faults.harm import insist, tried
+from tests.faults.messages import BAD_MESSAGES
 from tests.support.waiting import eventually
 
 FAULTS = {}
@@ -33,16 +32,23 @@ def fault(victim, weight=2, respite=0):
     return register
 
 
-def _stall(random):
+def _hold(harmed, random, longest=3):
+    with harmed:
+        time.sleep(random.uniform(0.5, longest))
+
+
+def _freeze(processes, random):
     """Often past the leader lock's 6 s and the lease's 10 s."""
-    time.sleep(random.choice([1, 2, 7, 12]))
+    with harm.frozen(processes):
+        time.sleep(random.choice([1, 1, 2, 2, 7, 12]))
+
+
+# The fleet
 
 
 def _active(world):
-    with suppress(StoreError):
-        name = active_leader(world.store) or ""
-        return next((p for p in world.leaders if f"-{p.pid}@" in name), world.leaders[0])
-    return world.leaders[0]
+    name = tried(active_leader, world.store) or ""
+    return next((p for p in world.leaders if f"-{p.pid}@" in name), world.leaders[0])
 
 
 def _family(world, random):
@@ -52,27 +58,14 @@ def _family(world, random):
     return []
 
 
-def _children(world, random):
-    return _family(world, random)[1:]
-
-
-def _freeze(processes, random):
-    for number in (signal.SIGSTOP, signal.SIGCONT):
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(number)
-        if number == signal.SIGSTOP:
-            _stall(random)
-
-
-@fault("workers", respite=2)
+@fault("workers", 1, respite=4)
 def kill_worker(world, random):
     world.restart(random.choice(world.workers))
 
 
-@fault("workers", 3)
+@fault("workers", 3, respite=2)
 def kill_child(world, random):
-    for child in _children(world, random)[:1]:
+    for child in _family(world, random)[1:2]:
         with suppress(psutil.NoSuchProcess):
             child.kill()
 
@@ -82,54 +75,56 @@ def stop_worker(world, random):
     _freeze(_family(world, random), random)
 
 
-@fault("children")
+@fault("children", 1, respite=4)
 def stop_child(world, random):
-    _freeze(_children(world, random), random)
+    _freeze(_family(world, random)[1:], random)
 
 
-@fault("leaders", 1, respite=6)
+@fault("leaders", 0.5, respite=12)
 def kill_leader(world, _random):
     world.restart(_active(world))
 
 
-@fault("leaders", 1)
+@fault("leaders", 0.5, respite=6)
 def stop_leader(world, random):
     _freeze([_active(world)], random)
 
 
-@fault("redis", 1)
+@fault("queue", respite=2)
+def bad_messages(world, random):
+    for message in random.sample(BAD_MESSAGES, len(BAD_MESSAGES)):
+        tried(world.store.redis.lpush, world.store.queue_key, message)
+
+
+# Redis
+
+
+@fault("redis", 1, respite=4)
 def restart_redis(world, random):
     """It comes back with the state of a few seconds before."""
-    server = world.primary()
-    with suppress(StoreError):
-        server.client.save()
+    server = eventually(lambda: tried(world.primary))
+    tried(server.client.save)
     time.sleep(random.uniform(0, 3))
     world.restart(server.process)
     server.wait()
 
 
-@fault("redis")
+@fault("redis", respite=3)
 def flush_redis(world, _random):
-    eventually(lambda: _tried(world.store.redis.flushall))
+    insist(world.store.redis.flushall)
 
 
-@fault("redis")
+@fault("redis", respite=4)
 def redis_out_of_memory(world, random):
-    client = world.primary().client
-    eventually(lambda: _tried(client.config_set, "maxmemory", 1))
-    time.sleep(random.uniform(0.5, 4))
-    eventually(lambda: _tried(client.config_set, "maxmemory", 0))
+    _hold(harm.redis_configured(world, "maxmemory", 1), random)
 
 
-@fault("redis")
+@fault("redis", respite=4)
 def read_only_redis(world, random):
-    client = world.primary().client
-    eventually(lambda: _tried(client.config_set, "min-replicas-to-write", 9))
-    time.sleep(random.uniform(0.5, 4))
-    eventually(lambda: _tried(client.config_set, "min-replicas-to-write", 0))
+    _hold(harm.redis_configured(world, "min-replicas-to-write", 9), random)
 
 
-@fault("redis")
+@fault("redis", respite=2)
 def step_redis_clock_back(world, _random):
     """By a day: every deadline that Redis holds is then that much further away."""
     day, redis, key = 86_400_000, world.store.redis, world.store.key
@@ -141,106 +136,130 @@ def step_redis_clock_back(world, _random):
                     redis.zadd(deadlines, {member: day}, xx=True, incr=True)
 
 
-@fault("redis", 1)
+@fault("redis", 1, respite=6)
 def sentinel_failover(world, _random):
     def has_replica():
         sentinel = world.store.redis.connection_pool.sentinel_manager
         replicas = sentinel.sentinels[0].sentinel_slaves("main")
         return any(r["flags"] == "slave" and r["master-link-status"] == "ok" for r in replicas)
 
-    eventually(has_replica)
-    old = world.primary()
-    old.process.kill()
-    eventually(lambda: _tried(world.primary) not in (None, old))
-    old.process.start()
+    eventually(lambda: tried(has_replica))
+    old = eventually(lambda: tried(world.primary))
+    with harm.killed(old.process):
+        eventually(lambda: tried(world.primary) not in (None, old))
     old.wait()
 
 
-@fault("api", 0.3)
+@fault("redis", 1, respite=12)
+def half_open_redis(world, _random):
+    world.redis.relay.forget_connections()
+
+
+@fault("redis", respite=3)
+def slow_redis(world, random):
+    """The slowest is past the timeout, so commands take effect although they fail."""
+    _hold(harm.changed(world.redis.relay, "delay", random.choice([0.05, 0.5, 4])), random)
+
+
+# The host cluster
+
+
+@fault("api", 0.1, respite=5)
 def restart_api_server(world, _random):
     world.restart(world.sandbox.api.process)
     world.sandbox.api.wait()
 
 
 def _misbehave(world, random, decide):
-    world.proxy.decide = decide
-    time.sleep(random.uniform(0.5, 2))
-    world.proxy.decide = lambda *_: None
+    _hold(harm.changed(world.proxy, "decide", decide), random, longest=1.5)
 
 
-@fault("api")
+@fault("api", respite=1)
 def expire_watches(world, random):
     world.proxy.cut_watches()
     _misbehave(world, random, lambda _, path: 410 if "watch=true" in path else None)
 
 
-@fault("api", 3)
+@fault("api", 3, respite=1)
 def reply_429(world, random):
     _misbehave(world, random, lambda *_: 429 if random.random() < 0.5 else None)
 
 
-@fault("api", 3)
+@fault("api", 3, respite=1)
 def reply_500(world, random):
     _misbehave(world, random, lambda *_: 500 if random.random() < 0.5 else None)
 
 
-@fault("api")
+@fault("api", respite=1)
 def hang_connections(world, random):
-    _misbehave(world, random, lambda *_: "hang" if random.random() < 0.03 else None)
+    _misbehave(world, random, lambda *_: "hang" if random.random() < 0.02 else None)
 
 
-@fault("api", 5)
+@fault("api", 5, respite=0.5)
 def lose_replies(world, random):
     _misbehave(world, random, lambda method, _: None if method == "GET" else "lose")
 
 
-@fault("queue", 3)
-def bad_messages(world, random):
-    for message in random.sample(BAD_MESSAGES, len(BAD_MESSAGES)):
-        _tried(world.store.redis.lpush, world.store.queue_key, message)
+@fault("controllers", 0.5, respite=10)
+def kill_controller_manager(world, _random):
+    world.restart(world.sandbox.controllers)
 
 
-def _tried(call, *args):
-    with suppress(StoreError):
-        return call(*args)
+@fault("controllers", 1, respite=6)
+def stop_controller_manager(world, random):
+    _freeze([world.sandbox.controllers], random)
 
 
-def _message(task="kubetend.volumes.reconcile", body=([], {}, {}), headers=None, **envelope):
-    properties = {
-        "delivery_tag": str(uuid.uuid4()),
-        "body_encoding": "base64",
-        "delivery_info": {"exchange": "", "routing_key": "kubetend"},
-    }
-    return json.dumps(
-        {
-            "body": base64.b64encode(json.dumps(body).encode()).decode(),
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "headers": {"task": task, "id": "no-such-ticket", **(headers or {})},
-            "properties": properties,
-            **envelope,
-        }
-    )
+@fault("admission", respite=4)
+def admission_refuses(world, random):
+    resources = ["all", "statefulsets", "persistentvolumeclaims", "controllerrevisions", "pods"]
+    _hold(harm.admission_refusing(world, random.choice(resources)), random)
 
 
-BAD_MESSAGES = [
-    b"\xff\x00 not text",
-    "not JSON",
-    "[]",
-    "{}",
-    _message(properties={}),
-    _message(properties={"delivery_tag": "tag", "body_encoding": "rot13"}),
-    _message(body="not a triple"),
-    _message(body=[1, 2, 3]),
-    _message(headers={"eta": "soon"}),
-    _message(headers={"id": None}),
-    _message(headers={"id": ["a"]}),
-    _message(headers={"timelimit": "long"}),
-    _message(task=["not", "a", "name"]),
-    _message(**{"content-type": "application/x-python-serialize"}),
-    _message("kubetend.nothing.known"),
-    _message(body=([{"not": "a key"}], {}, {})),
-    _message(body=(["no/such"], {"surprise": 1}, {})),
-    _message(body=(["statefulset/load/grow"], {"v": 1}, {})),
-    _message(body=(["statefulset/load/grow"], {"v": 99}, {})),
-]
+@fault("admission", respite=4)
+def quota_refuses(world, random):
+    _hold(harm.quota_exhausted(world), random)
+
+
+@fault("pipeline", respite=1)
+def pipeline_keeps_applying(world, random):
+    until = time.monotonic() + random.uniform(0.5, 3)
+    while time.monotonic() < until:
+        world.pipeline.sync()
+        time.sleep(0.1)
+
+
+# The tenant and etcd
+
+
+@fault("tenant", 0.15, respite=10)
+def kill_tenant_server(world, _random):
+    world.restart(world.tenant.process)
+    world.tenant.wait()
+
+
+@fault("tenant", 1, respite=6)
+def stop_tenant_server(world, random):
+    _freeze([world.tenant.process], random)
+
+
+def _member(world, random):
+    """If possible, one in the middle of a defragmentation."""
+    until = time.monotonic() + 3
+    while time.monotonic() < until:
+        if busy := [member for member in world.etcd if member.is_defragmenting]:
+            return busy[0]
+        time.sleep(0.01)
+    return random.choice(world.etcd)
+
+
+@fault("etcd", 1, respite=6)
+def kill_etcd_member(world, random):
+    member = _member(world, random)
+    _hold(harm.killed(member.process), random)
+    member.wait()
+
+
+@fault("etcd", 1, respite=6)
+def stop_etcd_member(world, random):
+    _freeze([_member(world, random).process], random)

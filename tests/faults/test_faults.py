@@ -1,24 +1,50 @@
-"""The short form of the fault run."""
+"""The short form of the fault run. The tests share one world, and run in this order."""
 
 from pathlib import Path
 
 import pytest
 
 from tests.faults.faults import FAULTS
-from tests.faults.run import Run
+from tests.faults.trial import PATIENCE, Trial
 from tests.faults.world import World
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(900)
 
-@pytest.mark.timeout(600)
-def test_nothing_is_lost_under_faults_and_a_removed_precondition_is_caught(sandbox_settings):
-    with World(sandbox_settings) as world, Run(world, seed=7) as run:
-        run.storm(len(FAULTS) + 5)
-        run.settle()
-        assert run.injected.keys() == FAULTS.keys()
+SABOTAGED = {
+    *("foreign entry changed", "findings silent", "two defragmenting", "etcd write lost"),
+    *("key leaked", "unused object copied", "foreign address copied", "copy deleted"),
+    *("grew twice", "kept set deleted"),
+}
 
-        world.fleet.env["PYTHONPATH"] = str(Path(__file__).parent / "sabotage")
-        for worker in world.workers:
-            world.restart(worker)
-        run.busy.set()
-        assert "changed another controller's entry" in eventually(run.violations, 150, 1)[0]
+
+@pytest.fixture(scope="module")
+def trial(sandbox_settings):
+    with World(sandbox_settings) as world, Trial(world, seed=7) as running:
+        yield running
+
+
+def test_findings_report_an_outage(trial):
+    assert trial.outage("admission refuses")
+
+
+def test_nothing_is_lost_under_each_kind_of_fault(trial):
+    trial.storm(len(FAULTS), once=True, gap=0.2)
+    trial.settle()
+    assert trial.injected.keys() == FAULTS.keys()
+    assert all(load.done for load in trial.loads)
+
+
+def test_each_check_catches_its_sabotage(trial):
+    world = trial.world
+    world.fleet.env["PYTHONPATH"] = str(Path(__file__).parent / "sabotage")
+    for process in world.members:
+        world.restart(process)
+    world.fleet.processes.wait()
+    world.etcd[0].etcdctl("del", "steady/", "--prefix").check_returncode()
+    trial.witness.patience = 10
+    trial.busy.set()
+
+    assert "kubetend.etcd.check" in trial.dead_jobs(patience=15)
+    assert "kubetend.routing.audit" not in trial.dead_jobs(patience=15)
+    eventually(lambda: not SABOTAGED - {check for check, _ in trial.violations()}, PATIENCE, 2)

@@ -1,72 +1,121 @@
-"""Two leaders and three workers, with Redis under Sentinel and the API server behind a proxy."""
+"""A fleet with every writer switched on, and all the servers that it works with."""
 
 import json
+import os
 import threading
 from contextlib import ExitStack
 
 import psutil
 
+from tasks.runtime.context import Runtime
 from tasks.runtime.objects import NAMESPACES
+from tests.faults import release
 from tests.faults.audit import AuditLog
+from tests.faults.pipeline import Pipeline
+from tests.faults.sentinel import ReplicatedRedis
 from tests.support.data import upstream
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy
-from workers.local.embedded_redis import RedisServer
-from workers.local.processes import ProcessGroup, free_port
+from tests.tasks.etcd.members import Member, start_all
+from workers.local.processes import ProcessGroup
 from workers.sandbox.cluster import OWN_CRDS, Sandbox
+from workers.systems import read_settings
 
 NAMESPACE = "load"
-CONTROLLER = "example.com/edge"
-TENANT = "acme"
+PUBLISHER, COMPUTED, GATEWAY = "example.com/edge", "example.com/computed", "shared"
+TENANT, DOMAIN, HOST_NAMESPACE = "acme", "acme.example", "acme-default"
+ETCD = "main"
 FLEET_USER = "fleet"
+REFUSES = "refuses"  # a namespace's label: the resource that the fleet may not write, or "all"
 POOL_FAILURES = ("celery/concurrency/asynpool.py", "Could not start worker processes")
 
 
 class World(ExitStack):
-    def __init__(self, sandbox_settings):
+    """With `old`, a commit, the fleet starts as that release, and `upgrade` replaces it."""
+
+    def __init__(self, sandbox_settings, *, leaders=2, workers=3, old=None):
         super().__init__()
         try:
-            self._build(sandbox_settings)
+            self._start_servers(sandbox_settings)
+            self._start_fleet(leaders, workers, old)
         except BaseException:
             self.close()
             raise
 
-    def _build(self, sandbox_settings):
+    def _start_servers(self, sandbox_settings):
         self.group = self.enter_context(ProcessGroup())
         self.audit = AuditLog(self.group.folder)
         self.sandbox = self.enter_context(Sandbox(sandbox_settings, api_flags=self.audit.flags))
-        self.kube = self.sandbox.kube
+        self.kube, binaries = self.sandbox.kube, self.sandbox.binaries
         self.tenant = self.sandbox.add_api_server(TENANT)
         self.sandbox.install_crds(upstream("crds", "gateway-api") or OWN_CRDS / "gateway-api")
+        self.sandbox.kubectl("create", "-f-", stdin=json.dumps(_admission_policy()))
         self.kube.create(NAMESPACES, {"metadata": {"name": NAMESPACE}})
+        self.pipeline = Pipeline(self.kube)
         self.proxy = Proxy(self.sandbox.api)
         self.callback(self.proxy.close)
+        self.redis = ReplicatedRedis(self.group, binaries)
+        self.callback(self.redis.relay.close)
+        newer = os.environ.get("KUBETEND_TEST_ETCD", "").partition(os.pathsep)[0]
+        trio = [Member(self.group, binaries) for _ in range(3)]
+        self.etcd = start_all(trio, "--logger=zap", program=newer, fsync=True)
         self.tenant.wait()
+        routes = upstream("crds", "gateway-api", "gateway.networking.k8s.io_httproutes.yaml")
+        routes = routes or OWN_CRDS / "gateway-api/kinds.yaml"
+        self.sandbox.kubectl("create", "--kubeconfig", self.tenant.kubeconfig, "-f", routes)
 
+    def _settings(self, kubeconfig, *, new):
+        """Without `new`, only those that 0.1.0 knows."""
+        tenant = {"name": TENANT, "kubeconfig": str(self.tenant.kubeconfig), "domains": DOMAIN}
+        etcd = {"name": ETCD, "endpoints": [member.url for member in self.etcd]}
+        volumes, gateway = {"max_in_progress": 4}, {"controllers": [PUBLISHER]}
+        if new:
+            usage = {"source": "kubelet", "interval": "2s", "horizon": 0}
+            volumes |= {"usage": usage, "stall_after": "20s"}
+            gateway |= {"compute": [COMPUTED]}
+            tenant |= {"endpoint_cidrs": ["10.244.7.0/24"], "copy_certificates": True}
+            tenant |= {"gateways": [f"{NAMESPACE}/{GATEWAY}"]}
+            folder = str(self.group.folder)
+            etcd["maintenance"] = {
+                "allow": True,
+                "accept_old_version": True,
+                "snapshot_folder": folder,
+            }
+        return {
+            "redis_url": self.redis.relayed_url,
+            "redis_prefix": "kubetend",
+            "kubeconfig": str(kubeconfig),
+            "namespaces": [],
+            "home_namespace": NAMESPACE,
+            "worker": {"concurrency": 2},
+            "volumes": {"interval": "3s", **volumes},
+            "gateway": {"interval": "3s", **gateway},
+            "tenants": {"interval": "3s", "clusters": [tenant]},
+            "etcd": {"interval": "3s", "clusters": [etcd]},
+            "routing": {"interval": "3s"},
+        }
+
+    def _start_fleet(self, leaders, workers, old):
         kubeconfig = self.group.folder / "kubeconfig"
         self.sandbox.api.write_kubeconfig(kubeconfig, token=self._token(), url=self.proxy.url)
-        tenant = {"name": TENANT, "kubeconfig": self.tenant.kubeconfig, "domains": "acme.example"}
-        self.fleet = Fleet(
-            self.sandbox,
-            NAMESPACE,
-            redis_url=self._start_redis(),
-            redis_prefix="kubetend",
-            kubeconfig=str(kubeconfig),
-            namespaces=[],
-            volumes={"interval": "3s"},
-            gateway={"controllers": [CONTROLLER], "interval": "3s"},
-            tenants={"interval": "3s", "clusters": [tenant]},
-            etcd={
-                "interval": "3s",
-                "clusters": [{"name": "main", "endpoints": [self.sandbox.etcd.url]}],
-            },
-            routing={"interval": "3s"},
-        )
+        settings = self._settings(kubeconfig, new=True)
+        self.fleet = Fleet(self.sandbox, NAMESPACE, **settings)
         self.callback(self.fleet.group.close)
-        self.fleet.start(leaders=2, workers=3)
-        self.store = self.fleet.runtime.store
+        # The users and the faults reach Redis directly.
+        self.runtime = Runtime(read_settings(settings | {"redis_url": self.redis.url}))
+        self.store = self.runtime.store
+        env = dict(self.fleet.env)
+        if old:
+            config = self.group.folder / "old.yaml"
+            config.write_text(json.dumps(self._settings(kubeconfig, new=False)))
+            self.fleet.env["KUBETEND_CONFIG"] = str(config)
+            self.fleet.env["PYTHONPATH"] = str(release.unpack(old, self.group.folder / "old"))
+        self.fleet.start(leaders=leaders, workers=workers)
+        self.fleet.env.clear()  # from here on, a process that starts is of this checkout
+        self.fleet.env.update(env)
         self.leaders = self.fleet.processes.named("leader")
         self.workers = self.fleet.processes.named("worker")
+        self.members = [*self.leaders, *self.workers]
 
         self.crashes = 0
         self._restarting = threading.Lock()
@@ -79,15 +128,17 @@ class World(ExitStack):
     def _supervise(self, closed):
         while not closed.wait(0.5):
             with self._restarting:
-                self._revive_workers()
+                self._revive()
 
-    def _revive_workers(self):
-        """As a kubelet would, but only for a worker whose pool broke over a killed child."""
+    def _revive(self):
+        """As a kubelet would, but of the workers only one whose pool broke over a killed child."""
         for worker in (worker for worker in self.workers if not worker.running):
             last = worker.output().splitlines()[-1]
             if "Unrecoverable" in last and any(text in last for text in POOL_FAILURES):
                 self.crashes += 1
                 worker.start()
+        if not self.sandbox.controllers.running:  # it gives up on an API server that is away
+            self.sandbox.controllers.start()
 
     def _token(self):
         """A user of its own, so that the audit log tells the fleet's writes from the load's."""
@@ -97,48 +148,49 @@ class World(ExitStack):
         kubectl("create", "clusterrolebinding", FLEET_USER, *role)
         return kubectl("create", "token", FLEET_USER, "--duration=24h").strip()
 
-    def _start_redis(self):
-        password, binaries = "fault-run", self.sandbox.binaries
-        common = [f"masterauth {password}", "repl-diskless-sync-delay 0"]
-        first = RedisServer(self.group, binaries, common, password)
-        second = RedisServer(
-            self.group, binaries, [*common, f"replicaof 127.0.0.1 {first.port}"], password
-        )
-        self.redis_servers = {server.port: server for server in (first, second)}
-        port, config = free_port(), self.group.folder / "sentinel.conf"
-        config.write_text(
-            f"bind 127.0.0.1\nport {port}\ndir {json.dumps(str(self.group.folder))}\n"
-            f"sentinel monitor main 127.0.0.1 {first.port} 1\n"
-            f"sentinel auth-pass main {password}\n"
-            "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 4000\n"
-        )
-        self.group.spawn("sentinel", [binaries / "redis-server", config, "--sentinel"])
-        return f"sentinel://:{password}@127.0.0.1:{port}/main"
-
     def restart(self, process):
         with self._restarting:
-            self._revive_workers()
+            self._revive()
             process.check()  # one that had ended by itself is a finding
             process.kill()
             process.start()
 
+    def upgrade(self, process):
+        with self._restarting:
+            process.stop()
+            process.start()
+
     def check(self):
         with self._restarting:
-            self._revive_workers()
-            for process in [*self.leaders, *self.workers, self.sandbox.controllers]:
+            self._revive()
+            for process in self.members:
                 process.check()
 
     def primary(self):
-        return self.redis_servers[self.store.redis.connection_pool.get_master_address()[1]]
+        return self.redis.servers[self.store.redis.connection_pool.get_master_address()[1]]
 
-    def footprint(self):
-        """What must not grow with time. Keys that expire are bounded by their lifetime."""
-        redis = self.store.redis
-        lasting = [key for key in redis.scan_iter(count=1000) if redis.ttl(key) == -1]
-        parents = [psutil.Process(process.pid) for process in self.leaders + self.workers]
-        processes = parents + [child for parent in parents for child in parent.children()]
-        return {
-            "redis_keys": len(lasting),
-            "redis_kb": sum(redis.memory_usage(key, samples=0) or 0 for key in lasting) // 1024,
-            "rss_mb": sum(process.memory_info().rss for process in processes) // 2**20,
-        }
+    def children(self):
+        return [child for each in self.workers for child in psutil.Process(each.pid).children()]
+
+
+def _admission_policy():
+    kind, group = "ValidatingAdmissionPolicy", "admissionregistration.k8s.io/v1"
+    writes = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*/*"], "scope": "Namespaced"}
+    labelled = {"matchExpressions": [{"key": REFUSES, "operator": "Exists"}]}
+    refused = f"namespaceObject.metadata.labels['{REFUSES}'] in ['all', request.resource.resource]"
+    allowed = f"!(request.userInfo.username.endsWith(':{FLEET_USER}') && {refused})"
+    specs = {
+        kind: {
+            "matchConstraints": {
+                "resourceRules": [{**writes, "operations": ["CREATE", "UPDATE", "DELETE"]}],
+                "namespaceSelector": labelled,
+            },
+            "validations": [{"expression": allowed, "reason": "Forbidden", "message": "not now"}],
+        },
+        f"{kind}Binding": {"policyName": REFUSES, "validationActions": ["Deny"]},
+    }
+    items = [
+        {"apiVersion": group, "kind": each, "metadata": {"name": REFUSES}, "spec": spec}
+        for each, spec in specs.items()
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": items}

@@ -1,0 +1,63 @@
+"""Checks that whenever work is not being done, the findings say so."""
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from tasks.runtime.errors import KubetendError
+from tasks.runtime.store.connection import StoreError
+from tasks.volumes import findings as volumes
+from workers.fleet import findings
+from workers.systems import SYSTEMS
+
+# The codes that say that work is held up. The others describe the users' objects, which have
+# something wrong with them all the time, and so would excuse anything.
+HELD_UP = {
+    *(code.name for code in (*findings.CODES, *volumes.CODES)),
+    *("growth-held", "usage-unknown", "no-snapshot", "stopped", "capped", "not-patrolled"),
+    *("no-answer", "member-down", "maintenance-stopped"),
+}
+
+
+def alarms(found):
+    """Of findings as the command prints them."""
+    return [f for f in found if f["code"] in HELD_UP and f["severity"] != "info"]
+
+
+class Witness:
+    """Work may wait `patience` seconds with no alarm about its system or about the fleet."""
+
+    EVERY = 2.0
+
+    def __init__(self, world, loads):
+        self._world, self._loads = world, loads
+        self.patience = 60.0
+        self.waiting = {}  # (system, what) -> since when
+        self.longest_silence = 0.0
+        self.wrongs = {}
+        self._alarmed_at = defaultdict(float)
+
+    def alarms(self):
+        return alarms(map(vars, findings.current(self._world.runtime, SYSTEMS)[0]))
+
+    def run(self, stop):
+        while not stop.wait(self.EVERY):
+            self._look()
+
+    def _look(self):
+        now, waiting = time.monotonic(), {}
+        for load in list(self._loads):
+            with suppress(KubetendError, StoreError):  # its server is away, so nobody can tell
+                for work in [(load.system, what) for what in load.lagging()]:
+                    waiting[work] = self.waiting.get(work, now)
+        self.waiting = waiting
+        try:
+            systems = {alarm["system"] for alarm in self.alarms()}
+        except StoreError:
+            systems = {findings.FLEET}  # the command says so, and exits 3
+        self._alarmed_at |= dict.fromkeys(systems, now)
+        for (system, what), since in waiting.items():
+            silence = now - max(since, self._alarmed_at[system], self._alarmed_at[findings.FLEET])
+            self.longest_silence = max(self.longest_silence, silence)
+            if silence > self.patience:
+                self.wrongs[what] = "findings silent", f"{what} has waited {silence:.0f} s"
