@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from redis.exceptions import ResponseError
+from redis.exceptions import NoPermissionError, ResponseError
 
 from tasks.runtime.store.connection import Store, cause_of
 
@@ -44,15 +44,27 @@ def refused_commands(store: Store) -> list[str]:
     """Why Redis refuses what no work can be done without: its ACL, its memory or its role."""
     scratch = store.key("trial")
     commands = [[scratch if word == "K" else word for word in c.split()] for c in _COMMANDS]
-    return _refusals(store, [*commands, *(["DEL", pattern] for pattern in _keys(store))])
+    commands += (["DEL", pattern] for pattern in _keys(store))
+    return _causes(_refusals(store, commands))
 
 
 def refused_channels(store: Store) -> list[str]:
-    """Likewise for what only Flower, `celery inspect` and the results of calls need."""
+    """Why it will never allow what only Flower, `celery inspect` and the results of calls need.
+
+    A worker does without these until it reconnects, so being full or read-only must not count.
+    """
     commands = [["DEL", pattern] for pattern in _optional_keys(store)]
     for pattern in _channels(store):
         commands += [["PSUBSCRIBE", pattern], ["PUBLISH", pattern, ""]]
-    return _refusals(store, commands)
+    return _causes(filter(_is_lasting, _refusals(store, commands)))
+
+
+def _is_lasting(error: ResponseError) -> bool:
+    return isinstance(error, NoPermissionError) or "unknown command" in str(error)
+
+
+def _causes(errors: Iterable[ResponseError]) -> list[str]:
+    return list(dict.fromkeys(map(cause_of, errors)))
 
 
 def _keys(store: Store) -> list[str]:
@@ -68,7 +80,7 @@ def _channels(store: Store) -> list[str]:
     return [f"{fanout}celeryev/*", f"{fanout}celery.pidbox", store.broker_prefix + _RESULTS]
 
 
-def _refusals(store: Store, commands: Iterable[Command]) -> list[str]:
+def _refusals(store: Store, commands: Iterable[Command]) -> list[ResponseError]:
     """Redis checks each command as a transaction queues it, and the transaction is discarded."""
     pool, queued, refusals = store.redis.connection_pool, [*commands, ["DISCARD"]], []
     connection = pool.get_connection()
@@ -77,13 +89,13 @@ def _refusals(store: Store, commands: Iterable[Command]) -> list[str]:
         try:
             connection.read_response()
         except ResponseError as error:
-            return [cause_of(error)]
+            return [error]
         connection.send_packed_command(connection.pack_commands(queued))
         for _ in queued:
             try:
                 connection.read_response()
             except ResponseError as error:
-                refusals.append(cause_of(error))
+                refusals.append(error)
         if refusals:
             connection.disconnect()  # DISCARD may be among them
     except BaseException:
@@ -91,4 +103,4 @@ def _refusals(store: Store, commands: Iterable[Command]) -> list[str]:
         raise
     finally:
         pool.release(connection)
-    return list(dict.fromkeys(refusals))
+    return refusals

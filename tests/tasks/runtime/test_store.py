@@ -79,3 +79,13 @@ def test_nor_does_a_dead_worker_stay_on_the_roster(own_redis):
     assert roster.live() == []
     roster.announce(Member("alive", 4))
     assert store.redis.zcard(key) == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["CONFIG SET maxmemory 1", "CONFIG SET min-replicas-to-write 1", "REPLICAOF 127.0.0.1 {port}"],
+)
+def test_a_full_or_read_only_redis_switches_no_channel_off(own_redis, dead_port, command):
+    store = store_for(own_redis)
+    own_redis.client.execute_command(*command.format(port=dead_port).split())
+    assert (bool(acl.refused_commands(store)), acl.refused_channels(store)) == (True, [])
