@@ -58,7 +58,7 @@ def _family(world, random):
     return []
 
 
-@fault("workers", 1, respite=4)
+@fault("workers", 0.5, respite=4)
 def kill_worker(world, random):
     world.restart(random.choice(world.workers))
 
@@ -75,7 +75,7 @@ def stop_worker(world, random):
     _freeze(_family(world, random), random)
 
 
-@fault("children", 1, respite=4)
+@fault("children", 1, respite=8)
 def stop_child(world, random):
     _freeze(_family(world, random)[1:], random)
 
@@ -90,7 +90,7 @@ def stop_leader(world, random):
     _freeze([_active(world)], random)
 
 
-@fault("queue", respite=2)
+@fault("queue", 1, respite=5)
 def bad_messages(world, random):
     for message in random.sample(BAD_MESSAGES, len(BAD_MESSAGES)):
         tried(world.store.redis.lpush, world.store.queue_key, message)

@@ -46,7 +46,7 @@ def main():
 
 def _storm(seed, waves, wave, old, logs):
     started = time.monotonic()
-    with _world(logs, seed, old=old) as world, Trial(world, seed, RELEASED) as trial:
+    with _world(logs, seed, old=old, timeout=3) as world, Trial(world, seed, RELEASED) as trial:
         converged = []
         if old:
             trial.rolling_upgrade(faults_between=4)
@@ -62,7 +62,7 @@ def _storm(seed, waves, wave, old, logs):
             faults=trial.injected.total(),
             minutes=round((time.monotonic() - started) / 60, 1),
             converged_s=[round(seconds, 1) for seconds in converged],
-            longest_silence_s=round(trial.witness.longest_silence),
+            longest_silence=trial.witness.longest_silence,
             work={type(load).__name__: load.done for load in trial.loads},
             writes=len(trial.fleet_writes()),
             defragmentations=sum(1 for each in world.etcd for _ in defragmentations(each)),

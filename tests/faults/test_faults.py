@@ -1,12 +1,13 @@
 """The short form of the fault run. The tests share one world, and run in this order."""
 
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.faults.faults import FAULTS
 from tests.faults.trial import PATIENCE, Trial
-from tests.faults.world import World
+from tests.faults.world import INTERVAL, World
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -45,6 +46,8 @@ def test_each_check_catches_its_sabotage(trial):
     trial.witness.patience = 10
     trial.busy.set()
 
-    assert "kubetend.etcd.check" in trial.dead_jobs(patience=15)
-    assert "kubetend.routing.audit" not in trial.dead_jobs(patience=15)
-    eventually(lambda: not SABOTAGED - {check for check, _ in trial.violations()}, PATIENCE, 2)
+    eventually(lambda: trial.dead_jobs(4 * INTERVAL) == ["kubetend.etcd.check"], PATIENCE)
+    deadline = time.monotonic() + PATIENCE
+    while unnoticed := SABOTAGED - {check for check, _ in trial.violations()}:
+        assert time.monotonic() < deadline, unnoticed
+        time.sleep(2)

@@ -20,6 +20,7 @@ from tests.faults.outages import OUTAGES
 from tests.faults.world import COMPUTED, PUBLISHER
 from tests.support.fleet import JOBS
 from tests.support.waiting import eventually
+from workers.celery_app.config import make_celery
 from workers.fleet.findings import FLEET
 from workers.systems import SYSTEMS
 
@@ -28,7 +29,6 @@ NEWER = (
     *(volumes.Filling, volumes.Deployed, volumes.Kept),
     *(gateway.Computed, tenants.Sites, etcd.Maintained, routing.Audited),
 )
-QUIET_SECONDS = 7  # two rounds of every periodic check
 PATIENCE = 180  # it only ends a hang
 _RESTARTS = ("kill worker", "kill leader")
 
@@ -70,10 +70,11 @@ class Trial(ExitStack):
         """Faults by weight, `gap` seconds apart on average, on as many victims as are free."""
         self.busy.set()
         kinds, suffering, started = list(kinds), set(), []
+        over = threading.Event()
 
         def suffer(name, chance):
             self.inject(name, chance)
-            time.sleep(FAULTS[name].respite)
+            over.wait(FAULTS[name].respite)
             suffering.remove(FAULTS[name].victim)
 
         def free():
@@ -90,6 +91,7 @@ class Trial(ExitStack):
                     kinds.remove(name)
                 suffering.add(FAULTS[name].victim)
                 started.append(pool.submit(suffer, name, random.Random(self.random.random())))
+            over.set()
         for future in started:
             future.result()
 
@@ -139,9 +141,8 @@ class Trial(ExitStack):
         took = self.converge()
         time.sleep(2)
         before = len(self.fleet_writes())
-        quiet_until = time.monotonic() + QUIET_SECONDS
-        assert self.dead_jobs(PATIENCE) == []
-        time.sleep(max(0, quiet_until - time.monotonic()))
+        assert (dead := self.dead_jobs(PATIENCE)) == [], dead
+        self._await(self._idle_workers())
         assert (late := self.fleet_writes()[before:]) == [], [*map(audit.describe, late)]
         assert (violations := self.violations()) == [], violations[:20]
         for load in self.loads:
@@ -185,6 +186,8 @@ class Trial(ExitStack):
                     return time.monotonic() - started
             except (KubetendError, StoreError) as error:
                 left = [str(error)]
+            if int(time.monotonic() - started) % 8 == 7:
+                print("DEBUG", round(time.monotonic() - started), str(left)[:400], flush=True)
             assert time.monotonic() - started < PATIENCE, f"{left}\n{self._unfinished()}"
             time.sleep(0.5)
 
@@ -197,6 +200,20 @@ class Trial(ExitStack):
             m.name for role in ("leader", "worker") for m in Roster(self.world.store, role).live()
         ]
         return [f"{p.name} {p.pid}" for p in self.world.members if f"-{p.pid}@" not in str(live)]
+
+    def _idle_workers(self):
+        """Returns a function that lists those which do not answer Celery, or take no message."""
+        inspect = make_celery(self.world.runtime.settings).control.inspect(timeout=2)
+        first = {}
+
+        def idle():
+            totals = {name: each["total"] for name, each in (inspect.stats() or {}).items()}
+            working = [
+                name for name in totals if first.setdefault(name, totals[name]) != totals[name]
+            ]
+            return [p.pid for p in self.world.workers if f"-{p.pid}@" not in str(working)]
+
+        return idle
 
     def _unfinished(self):
         ledger = self.world.runtime.ledger

@@ -27,13 +27,13 @@ def alarms(found):
 class Witness:
     """Work may wait `patience` seconds with no alarm about its system or about the fleet."""
 
-    EVERY = 2.0
+    EVERY = 3.0
 
     def __init__(self, world, loads):
         self._world, self._loads = world, loads
         self.patience = 60.0
         self.waiting = {}  # (system, what) -> since when
-        self.longest_silence = 0.0
+        self.longest_silence = 0, ""
         self.wrongs = {}
         self._alarmed_at = defaultdict(float)
 
@@ -58,6 +58,6 @@ class Witness:
         self._alarmed_at |= dict.fromkeys(systems, now)
         for (system, what), since in waiting.items():
             silence = now - max(since, self._alarmed_at[system], self._alarmed_at[findings.FLEET])
-            self.longest_silence = max(self.longest_silence, silence)
+            self.longest_silence = max(self.longest_silence, (round(silence), what))
             if silence > self.patience:
                 self.wrongs[what] = "findings silent", f"{what} has waited {silence:.0f} s"

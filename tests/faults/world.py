@@ -25,16 +25,21 @@ NAMESPACE = "load"
 PUBLISHER, COMPUTED, GATEWAY = "example.com/edge", "example.com/computed", "shared"
 TENANT, DOMAIN, HOST_NAMESPACE = "acme", "acme.example", "acme-default"
 ETCD = "main"
+INTERVAL = 6  # of every periodic job
 FLEET_USER = "fleet"
 REFUSES = "refuses"  # a namespace's label: the resource that the fleet may not write, or "all"
 POOL_FAILURES = ("celery/concurrency/asynpool.py", "Could not start worker processes")
 
 
 class World(ExitStack):
-    """With `old`, a commit, the fleet starts as that release, and `upgrade` replaces it."""
+    """With `old`, a commit, the fleet starts as that release, and `upgrade` replaces it.
 
-    def __init__(self, sandbox_settings, *, leaders=2, workers=3, old=None):
+    `timeout` is the lease and the limit of a request. A short one lets work go on in a storm.
+    """
+
+    def __init__(self, sandbox_settings, *, leaders=2, workers=3, old=None, timeout=10):
         super().__init__()
+        self._timeout = timeout
         try:
             self._start_servers(sandbox_settings)
             self._start_fleet(leaders, workers, old)
@@ -70,7 +75,7 @@ class World(ExitStack):
         etcd = {"name": ETCD, "endpoints": [member.url for member in self.etcd]}
         volumes, gateway = {"max_in_progress": 4}, {"controllers": [PUBLISHER]}
         if new:
-            usage = {"source": "kubelet", "interval": "2s", "horizon": 0}
+            usage = {"source": "kubelet", "interval": INTERVAL / 2, "horizon": 0}
             volumes |= {"usage": usage, "stall_after": "20s"}
             gateway |= {"compute": [COMPUTED]}
             tenant |= {"endpoint_cidrs": ["10.244.7.0/24"], "copy_certificates": True}
@@ -87,12 +92,13 @@ class World(ExitStack):
             "kubeconfig": str(kubeconfig),
             "namespaces": [],
             "home_namespace": NAMESPACE,
-            "worker": {"concurrency": 2},
-            "volumes": {"interval": "3s", **volumes},
-            "gateway": {"interval": "3s", **gateway},
-            "tenants": {"interval": "3s", "clusters": [tenant]},
-            "etcd": {"interval": "3s", "clusters": [etcd]},
-            "routing": {"interval": "3s"},
+            "worker": {"concurrency": 3, "lease": self._timeout},
+            "kube": {"timeout": self._timeout},
+            "volumes": {"interval": INTERVAL, **volumes},
+            "gateway": {"interval": INTERVAL, **gateway},
+            "tenants": {"interval": INTERVAL, "clusters": [tenant]},
+            "etcd": {"interval": INTERVAL, "clusters": [etcd]},
+            "routing": {"interval": INTERVAL},
         }
 
     def _start_fleet(self, leaders, workers, old):

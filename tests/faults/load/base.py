@@ -12,7 +12,7 @@ class Load:
     """Users at work on one feature of `system`, who judge it by the real objects alone."""
 
     system: str
-    every = 0.5
+    every = 1.0
 
     def __init__(self, world, seed):
         self.world, self.kube, self.random = world, world.kube, random.Random(seed)

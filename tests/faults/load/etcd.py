@@ -34,7 +34,6 @@ def defragmentations(member):
 
 class Maintained(Load):
     system = "etcd"
-    every = 1.0
 
     def prepare(self):
         self.members = self.world.etcd

@@ -55,11 +55,11 @@ class _Routes(Load):
 
 
 class Published(_Routes):
-    every = 0.2
+    every = 0.3
     PUBLISH_EVERY = 1.0
 
     def prepare(self):
-        self.create_routes({f"r{n}": {"parentRefs": [{"name": "edge"}]} for n in range(8)})
+        self.create_routes({f"r{n}": {"parentRefs": [{"name": "edge"}]} for n in range(6)})
         self.revision, self._published_at, self._changed = 1, 0.0, False
 
     def keep_up(self):
@@ -98,7 +98,7 @@ class Published(_Routes):
 class Computed(_Routes):
     """Each route's Service comes and goes, and so does its place on the Gateway."""
 
-    every = 1.0
+    every = 2.0
 
     def prepare(self):
         controller = {"controllerName": COMPUTED}

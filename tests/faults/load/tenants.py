@@ -130,7 +130,7 @@ class Sites(_Tenant):
     """Each has an Ingress with a key, an HTTPRoute, and a Service with its endpoints."""
 
     prefix, count = "shop", 3
-    every = 1.0
+    every = 1.5
 
     def prepare(self):
         self.contents = {

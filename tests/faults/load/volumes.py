@@ -62,7 +62,8 @@ class _Set(Load):
     def lagging(self):
         live = self.db.live()
         if not live or self.awaited(live) or self.db.records():
-            yield f"job {self.done} of StatefulSet {self.name}"
+            claims = self.db.capacities(), self.db.attributes()
+            yield f"job {self.done} of StatefulSet {self.name}, whose claims have {claims}"
 
     def check(self):
         self.db.assert_whole()
