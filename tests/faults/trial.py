@@ -186,8 +186,6 @@ class Trial(ExitStack):
                     return time.monotonic() - started
             except (KubetendError, StoreError) as error:
                 left = [str(error)]
-            if int(time.monotonic() - started) % 8 == 7:
-                print("DEBUG", round(time.monotonic() - started), str(left)[:400], flush=True)
             assert time.monotonic() - started < PATIENCE, f"{left}\n{self._unfinished()}"
             time.sleep(0.5)
 
