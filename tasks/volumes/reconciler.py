@@ -33,15 +33,15 @@ _NOTHING_ASKED = done("nothing is asked of it", reason=reasons.NOTHING_ASKED)
 
 
 def reconcile(runtime: Runtime, key: Key) -> Outcome:
-    kube = runtime.kube
+    kube, settings = runtime.kube, runtime.settings.section(VolumesSettings)
     live = find_subject(kube, key)
     try:
         # Even while paused: a pause must not leave a set deleted.
-        if key.kind == STATEFUL_SET and (outcome := _resume_recreation(kube, key, live)):
+        if key.kind == STATEFUL_SET and (outcome := _resume_recreation(kube, settings, key, live)):
             return outcome
         if live is None or is_terminating(live):
             return _NOTHING_ASKED
-        mode = mode_for(kube, runtime.settings.section(VolumesSettings), live)
+        mode = mode_for(kube, settings, live)
         if not (mode.wants or mode.job):
             return _NOTHING_ASKED.with_findings(findings.unrequested(mode.survey(), None))
         if _is_paused(runtime):
@@ -60,10 +60,12 @@ def reconcile(runtime: Runtime, key: Key) -> Outcome:
         raise Conflict(str(error)) from error  # it was there a moment ago: read again
 
 
-def _resume_recreation(kube: Kube, key: Key, live: Object | None) -> Outcome | None:
+def _resume_recreation(
+    kube: Kube, settings: VolumesSettings, key: Key, live: Object | None
+) -> Outcome | None:
     found = read_backups(kube, key.namespace, key.name)
     try:
-        outcome = recreation.resume(kube, live, found)
+        outcome = recreation.resume(kube, live, found, recreation.stuck_after(settings))
     except (Conflict, NotFound):
         raise
     except ApiError as error:

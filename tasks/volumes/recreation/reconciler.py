@@ -35,13 +35,19 @@ from tasks.volumes.recreation.backups import Backup
 from tasks.volumes.recreation.preflight import check_successor, find_owner
 from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION, ROLLOUT_HELD
 from tasks.volumes.rules import Plan, Survey
+from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.statefulsets import manifest_of, templates_of
 from tasks.volumes.survey import dependents_of, selected, take_survey
 
 _SOON = 0.1  # the set is away, so lost pods are not being replaced
 _UNHURRIED = 2.0
 _NUDGE_EVERY = 10.0
-STUCK_AFTER = 120.0
+_STUCK_AFTER = 120.0
+
+
+def stuck_after(settings: VolumesSettings) -> float:
+    """A recreation is never left unreported for longer than any other part of a job."""
+    return min(_STUCK_AFTER, settings.stall_after)
 
 
 def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
@@ -61,12 +67,15 @@ def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
     return _goes_on(_SOON, "recreating the StatefulSet")
 
 
-def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome | None:
+def resume(
+    kube: Kube, live: Object | None, found: Sequence[Backup], patience: float
+) -> Outcome | None:
     """Take the next step of a recreation; None if none is under way. Read `live` first."""
     if live is None:
         return _bring_back(kube, found) if found else None
     if is_terminating(live):
-        return _awaiting(found[-1], "the old StatefulSet is releasing its pods") if found else None
+        message = "the old StatefulSet is releasing its pods"
+        return _awaiting(found[-1], message, patience) if found else None
     provisional = PROVISIONAL in annotations_of(live)
     if not found:
         return _withdraw_late_create(kube, live) if provisional else None
@@ -89,7 +98,7 @@ def resume(kube: Kube, live: Object | None, found: Sequence[Backup]) -> Outcome 
         live = kube.patch(STATEFUL_SETS, live, {"metadata": job.metadata(live)})
     if reason := _adoption_pending(kube, live):
         _nudge(kube, live)
-        return _awaiting(newest, f"recreated; {reason}")
+        return _awaiting(newest, f"recreated; {reason}", patience)
     backups.discard(kube, [*found[:-1], newest])
     return _goes_on(0, "recreated")
 
@@ -118,9 +127,9 @@ def _goes_on(delay: float, message: str) -> Outcome:
     return wait(delay, message, reason=PROGRESSING)
 
 
-def _awaiting(backup: Backup, message: str) -> Outcome:
+def _awaiting(backup: Backup, message: str, patience: float) -> Outcome:
     """Waits for a controller of Kubernetes, which normally takes under a second."""
-    if time.time() - backup.saved_at < STUCK_AFTER:
+    if time.time() - backup.saved_at < patience:
         return _goes_on(_SOON * 3, message)
     finding = findings.recreation_stuck(Key.of(backup.predecessor), f"It waits: {message}.")
     return wait(_UNHURRIED, message, reason=BLOCKED).with_findings([finding])

@@ -18,9 +18,10 @@ from tasks.volumes.modes.statefulset import StatefulSetMode
 from tasks.volumes.modes.tidb_drive import DriveMode
 from tasks.volumes.modes.tidb_follow import FollowMode
 from tasks.volumes.recreation.backups import Backup
-from tasks.volumes.recreation.reconciler import STUCK_AFTER
+from tasks.volumes.recreation.reconciler import stuck_after
 from tasks.volumes.recreation.rules import successor_of
 from tasks.volumes.rules import Plan, PodStep, Survey
+from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.tidb import phases
 
 ENDED_BADLY = ("stopped", "refused", "interrupted", "absent", "unknown")
@@ -100,7 +101,7 @@ def describe_plan(
 
 
 def report_on_recreation(
-    kube: Kube, key: Key, live: Object | None, found: Sequence[Backup]
+    kube: Kube, settings: VolumesSettings, key: Key, live: Object | None, found: Sequence[Backup]
 ) -> Report:
     report = Report.about(key, "recreating")
     if not found:
@@ -111,7 +112,7 @@ def report_on_recreation(
         if cause or age > _LONGEST_ABSENCE:
             finding = findings.absent(key, cause or "No fleet has created it again.")
             return replace(report, state="absent", findings=[finding])
-    elif age > STUCK_AFTER:
+    elif age > stuck_after(settings):
         finding = findings.recreation_stuck(key, "The fleet is not running, or cannot go on.")
         return replace(report, findings=[finding])
     return report

@@ -112,7 +112,7 @@ class Target:
                 reports.append(report_on(self._mode(live or self._get(key)), dry_runs=dry_runs))
             else:
                 found = read_backups(self.kube, key.namespace, key.name) if dry_runs else []
-                reports.append(report_on_recreation(self.kube, key, live, found))
+                reports.append(report_on_recreation(self.kube, self.settings, key, live, found))
         return reports
 
     def confirm(self, wants: Wants) -> None:

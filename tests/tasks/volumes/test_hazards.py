@@ -163,3 +163,16 @@ def test_9_only_an_owner_that_still_exists_is_restored(database, kube, namespace
     db.assert_whole(**{RETENTION: RETAIN_ALL})
     assert dig(db.live(), "metadata", "ownerReferences") == (references if owner_survives else None)
     assert history.close().deleted() == []
+
+
+def test_a_set_that_does_not_go_is_reported_after_stall_after(database):
+    db = database(stall_after=0.001).create(replicas=1).annotate(GROW)
+    db.crash_after("create ControllerRevision")
+    db.change(STATEFUL_SETS, "db", {"metadata": {"finalizers": ["example.com/hold"]}})
+    saved = db.records()[-1]
+    db.kube.delete(STATEFUL_SETS, db.live(), propagation="Orphan")
+
+    assert [finding.code for finding in db.step().findings] == ["recreation-stuck"]
+    assert "recreation is not finished" in db.command("status").stdout
+    assert recreation.resume(db.kube, db.live(), [saved], patience=3600).findings is None
+    db.change(STATEFUL_SETS, "db", {"metadata": {"finalizers": None}})
