@@ -16,11 +16,6 @@ def matches(selector: Object | None, labels: Mapping[str, str]) -> bool:
     )
 
 
-def matches_all(wanted: Mapping[str, str] | None, labels: Mapping[str, str]) -> bool:
-    """For a Service's plain selector, which matches nothing when it is empty."""
-    return bool(wanted and wanted.items() <= labels.items())
-
-
 def as_query(selector: Object) -> str:
     """The selector as a list's `labelSelector`."""
     return ",".join(

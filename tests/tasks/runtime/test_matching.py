@@ -43,10 +43,8 @@ def test_selectors(selector, query, matched):
     assert (selectors.as_query(selector), selectors.matches(selector, LABELS)) == (query, matched)
 
 
-def test_an_absent_selector_and_an_empty_plain_one_match_nothing():
+def test_an_absent_selector_matches_nothing():
     assert not selectors.matches(None, LABELS)
-    assert not selectors.matches_all({}, LABELS)
-    assert selectors.matches_all({"app": "web"}, LABELS)
 
 
 @pytest.mark.parametrize("bad", [("app", "In"), ("app", "Exists", "x"), ("app", "Is", "x")])
