@@ -24,7 +24,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from tasks.runtime.clock import format_time, parse_duration, parse_time
-from tasks.runtime.errors import AlreadyExists
+from tasks.runtime.errors import AlreadyExists, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.objects import (
     ATTRIBUTES_CLASSES,
@@ -76,10 +76,11 @@ def install_classes(kube: Kube) -> None:
             {"metadata": metadata, "provisioner": DRIVER, "allowVolumeExpansion": expands},
         )
     for name, iops in (("silver", "3000"), ("gold", "16000")):
-        kube.create(
-            ATTRIBUTES_CLASSES,
-            {"metadata": {"name": name}, "driverName": DRIVER, "parameters": {"iops": iops}},
-        )
+        with suppress(NotServed):  # before Kubernetes 1.34, they are behind a feature gate
+            kube.create(
+                ATTRIBUTES_CLASSES,
+                {"metadata": {"name": name}, "driverName": DRIVER, "parameters": {"iops": iops}},
+            )
 
 
 def serve_claim(kube: Kube, claim: Object, node_delay: float = 0.0) -> bool:
@@ -128,13 +129,18 @@ def _provision(kube: Kube, claim: Object, parameters: Object) -> None:
 
 
 def _state(claim: Object) -> str:
-    return dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
+    if dig(claim, "status", "allocatedResources"):
+        return dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
+    # Before Kubernetes 1.32, the server drops both fields and only the conditions tell.
+    if condition_of(claim, "FileSystemResizePending"):
+        return "NodeResizeInProgress"
+    return "ControllerResizeInProgress" if condition_of(claim, "Resizing") else ""
 
 
 def grow_disk(kube: Kube, claim: Object, parameters: Object) -> bool:
     requested, volume = _requested(claim), claim["spec"]["volumeName"]
-    if not _state(claim) or dig(claim, "status", "allocatedResources", "storage") != requested:
-        allocated = {"storage": requested}
+    allocated = {"storage": requested}
+    if not _state(claim) or claim["status"].get("allocatedResources", allocated) != allocated:
         _enter(
             kube,
             claim,
