@@ -18,6 +18,9 @@ from tasks.tenants.mirrors.kinds import MIRRORS
 from workers.sandbox import samples, stats
 from workers.systems import SYSTEMS, read_settings
 
+# The server's own heartbeat, and a question about permissions, which stores nothing.
+_NOT_WRITES = ("leases", "selfsubjectaccessreviews")
+
 
 def at_rest(rig: Rig, site: Site, seconds: float) -> dict[str, float]:
     """An idle stretch, plus one run of each slower periodic job, spread over its interval."""
@@ -97,6 +100,7 @@ def _write_requests(rig: Rig) -> Iterator[float]:
     lines = (line for line in text.splitlines() if line.startswith("apiserver_request_total{"))
     for family in text_string_to_metric_families("\n".join(lines)):
         for sample in family.samples:
-            reads = sample.labels["verb"] in ("GET", "LIST", "WATCH")
-            if not reads and sample.labels["resource"] != "leases":  # the server's own heartbeat
+            # CONNECT is a GET of a kubelet's statistics.
+            reads = sample.labels["verb"] in ("GET", "LIST", "WATCH", "CONNECT")
+            if not reads and sample.labels["resource"] not in _NOT_WRITES:
                 yield sample.value

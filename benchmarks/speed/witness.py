@@ -67,16 +67,17 @@ class CpuMeter:
     """CPU seconds that each named group of processes has used since this was made."""
 
     def __init__(self, groups: Mapping[str, Iterable[int]]) -> None:
-        self._groups = {name: family(pids) for name, pids in groups.items()}
+        self._groups = {name: list(pids) for name, pids in groups.items()}
         self._start = self._totals()
 
     def read(self) -> dict[str, float]:
         return {name: total - self._start[name] for name, total in self._totals().items()}
 
     def _totals(self) -> dict[str, float]:
+        # With the times of ended children, since a worker replaces one that has grown too large.
         return {
-            name: sum(sum(process.cpu_times()[:2]) for process in processes)
-            for name, processes in self._groups.items()
+            name: sum(sum(process.cpu_times()[:4]) for process in family(pids))
+            for name, pids in self._groups.items()
         }
 
 
@@ -84,14 +85,14 @@ class PeakMemory:
     """The most megabytes seen, once a second: the leader's RSS, and a whole worker's PSS."""
 
     def __init__(self, leader: int, worker: int) -> None:
-        self._leader, self._worker = psutil.Process(leader), family([worker])
+        self._leader, self._worker = psutil.Process(leader), worker
         self._stopped = threading.Event()
         self.leader = self.worker = 0.0
 
     def _sample(self) -> None:
         while not self._stopped.wait(1):
             with suppress(psutil.NoSuchProcess):
-                shares = (process.memory_full_info().pss for process in self._worker)
+                shares = (process.memory_full_info().pss for process in family([self._worker]))
                 self.worker = max(self.worker, sum(shares) / 1e6)
                 self.leader = max(self.leader, self._leader.memory_info().rss / 1e6)
 

@@ -19,6 +19,7 @@ from tasks.gateway.settings import GatewaySettings
 from tasks.gateway.snapshot import Snapshot
 from tasks.gateway.triggers import REFERENCES, references
 from tasks.runtime.batches import batches
+from tasks.runtime.collector import collector_paused
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Forbidden
 from tasks.runtime.objects import Object, uid_of
@@ -27,11 +28,13 @@ from tasks.runtime.system import Job
 from tasks.runtime.text import plural
 
 
+@collector_paused()
 def audit(runtime: Runtime) -> Outcome:
     result = report.check(_read(runtime), time.time())
     return done(f"{plural(len(result.statuses), 'object')} checked").with_findings(result.faults)
 
 
+@collector_paused()
 def compute(reconcile: Job, runtime: Runtime) -> Outcome:
     settings, inventory = runtime.settings.section(GatewaySettings), _read(runtime)
     for kind in inventory.denied:

@@ -11,6 +11,7 @@ from tasks.routing.inputs.inventory import Inventory
 from tasks.routing.nodes import Nodes
 from tasks.routing.report import Audit, FlaggedService
 from tasks.routing.settings import RoutingSettings
+from tasks.runtime.collector import collector_paused
 from tasks.runtime.context import Runtime
 from tasks.runtime.kube import Kube, events
 from tasks.runtime.objects import NODES, Object
@@ -37,6 +38,7 @@ def last_audit(runtime: Runtime) -> Snapshot[Audit] | None:
     return runtime.snapshots(_COLLECTION, Audit).get(_NAME)
 
 
+@collector_paused()
 def run_audit(runtime: Runtime, request: Request) -> Outcome:
     if request.key != EVERYTHING:
         return ignored(f"The audit covers every Service, so {request.key!r} is no key. Send none.")

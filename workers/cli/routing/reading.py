@@ -1,6 +1,5 @@
 """Reads what a routing command's flags ask for, from a dump or from the cluster."""
 
-import gc
 from collections.abc import Sequence
 
 from tasks.routing import lookup
@@ -12,6 +11,7 @@ from tasks.routing.model import Service
 from tasks.routing.nodes import Nodes
 from tasks.routing.profiles import Mode
 from tasks.routing.settings import RoutingSettings
+from tasks.runtime.collector import collector_paused
 from tasks.runtime.objects import NAMESPACES, PODS, SERVICES
 from workers.cli import render
 from workers.cli.shell import Shell
@@ -104,9 +104,5 @@ def _reader(shell: Shell) -> ClusterReader:
 
 
 def _dump(files: Sequence[str], *, routes: bool = True) -> Inventory:
-    # A dump becomes millions of objects and no cycle, which the collector would scan in vain.
-    gc.disable()
-    try:
+    with collector_paused():
         return read_dump(files, routes=routes)
-    finally:
-        gc.enable()
