@@ -41,7 +41,7 @@ class Trial(ExitStack):
         self.world, self.random, self._slowness = world, random.Random(seed), slowness
         self.loads, self.injected = [], Counter()
         self.busy, self._stop = threading.Event(), threading.Event()
-        self._pool = self.enter_context(ThreadPoolExecutor(len(RELEASED + NEWER) + 1))
+        self._pool = self.enter_context(ThreadPoolExecutor(len(RELEASED + NEWER) + 2))
         self.callback(self._stop.set)
         self.witness = witness.Witness(world, self.loads)
         self._threads = []
@@ -49,7 +49,8 @@ class Trial(ExitStack):
         self.busy.set()
 
     def __enter__(self):
-        self._threads.append(self._pool.submit(self.witness.run, self._stop))
+        for watch in (self.witness.watch_alarms, self.witness.watch_work):
+            self._threads.append(self._pool.submit(watch, self._stop))
         return self
 
     def add(self, kinds):

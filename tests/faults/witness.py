@@ -32,7 +32,7 @@ class Witness:
     def __init__(self, world, loads):
         self._world, self._loads = world, loads
         self.patience = 60.0
-        self.waiting = {}  # (system, what) -> since when
+        self._waiting = {}  # load -> what -> since when
         self.longest_silence = 0, ""
         self.wrongs = {}
         self._alarmed_at = defaultdict(float)
@@ -40,24 +40,27 @@ class Witness:
     def alarms(self):
         return alarms(map(vars, findings.current(self._world.runtime, SYSTEMS)[0]))
 
-    def run(self, stop):
+    def watch_alarms(self, stop):
+        """In a thread of its own, since a look at the work can wait a minute for its server."""
         while not stop.wait(self.EVERY):
-            self._look()
+            try:
+                systems = {alarm["system"] for alarm in self.alarms()}
+            except StoreError:
+                systems = {findings.FLEET}  # the command says so, and exits 3
+            self._alarmed_at |= dict.fromkeys(systems, time.monotonic())
 
-    def _look(self):
-        now, waiting = time.monotonic(), {}
-        for load in list(self._loads):
-            with suppress(KubetendError, StoreError):  # its server is away, so nobody can tell
-                for work in [(load.system, what) for what in load.lagging()]:
-                    waiting[work] = self.waiting.get(work, now)
-        self.waiting = waiting
-        try:
-            systems = {alarm["system"] for alarm in self.alarms()}
-        except StoreError:
-            systems = {findings.FLEET}  # the command says so, and exits 3
-        self._alarmed_at |= dict.fromkeys(systems, now)
-        for (system, what), since in waiting.items():
-            silence = now - max(since, self._alarmed_at[system], self._alarmed_at[findings.FLEET])
+    def watch_work(self, stop):
+        while not stop.wait(self.EVERY):
+            for load in list(self._loads):
+                self._look_at(load)
+
+    def _look_at(self, load):
+        before, asked = self._waiting.pop(load, {}), time.monotonic()
+        with suppress(KubetendError, StoreError):  # its server is away, so nobody can tell
+            self._waiting[load] = {w: before.get(w, time.monotonic()) for w in load.lagging()}
+        alarmed = max(self._alarmed_at[load.system], self._alarmed_at[findings.FLEET])
+        for what, since in self._waiting.get(load, {}).items():
+            silence = asked - max(since, alarmed)
             self.longest_silence = max(self.longest_silence, (round(silence), what))
             if silence > self.patience:
                 self.wrongs[what] = "findings silent", f"{what} has waited {silence:.0f} s"
