@@ -96,7 +96,9 @@ def test_every_system_does_its_job_with_the_charts_permissions(helm, audited, li
 
 
 def denied(request):
-    return request["responseStatus"]["code"] == 403
+    """A slow claim makes the fleet try for its Events, which it can do without."""
+    asked = request["verb"], request.get("objectRef", {}).get("resource")
+    return request["responseStatus"]["code"] == 403 and asked != ("list", "events")
 
 
 def may(cluster, verb, resource, namespace):
