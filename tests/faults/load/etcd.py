@@ -5,19 +5,16 @@ import os
 from datetime import datetime
 from itertools import combinations
 
-from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import NoAnswer
 from tasks.etcd.client.grpc import Connection
 from tasks.etcd.maintenance import job
 from tasks.etcd.maintenance.rules import Run
-from tasks.etcd.settings import Cluster
 from tasks.etcd.tasks import MAINTAIN
 from tests.faults.load.base import Load
 from tests.faults.world import ETCD
 from tests.support.waiting import eventually
-from tests.tasks.etcd.writing import Writers
+from tests.tasks.etcd.writing import PLAIN, Writers
 
-PLAIN = Access.load(Cluster(name="plain", endpoints="a:1"))
 _ENDS = ("defragmented", "finished defragmenting directory")  # in 3.4, and later
 
 

@@ -25,10 +25,9 @@ from tests.support.fleet import invoke
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.etcd.members import EVERY_ETCD, NEWER, check, endpoints, findings, start_all
-from tests.tasks.etcd.writing import Overlaps, Writers, put
+from tests.tasks.etcd.writing import PLAIN, Overlaps, Writers, put
 from workers.sandbox.servers import ApiServer
 
-PLAIN = Access.load(Cluster(name="plain", endpoints="a:1"))
 QUOTA = "--quota-backend-bytes=8000000"
 GO = ("--yes", "--accept-old-version", "--command-timeout=60s")
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from datetime import UTC, datetime, timedelta
+from itertools import repeat
 
 import pytest
 
@@ -18,6 +19,7 @@ from tests.tasks.etcd.members import (
     start_all,
     verdict,
 )
+from tests.tasks.etcd.writing import PLAIN, put
 
 
 def test_a_plain_member(plain):
@@ -135,12 +137,13 @@ def test_endpoints_of_two_clusters(plain, mutual, certificates):
 
 
 def test_a_nospace_alarm_names_its_member_and_the_step_that_is_left(member):
-    etcd = member().start("--quota-backend-bytes=1000000", "--enable-grpc-gateway=false").wait()
-    eventually(lambda: "space exceeded" in etcd.etcdctl("put", "k", stdin="x" * 100_000).stderr)
+    etcd = member().start("--quota-backend-bytes=4000000", "--enable-grpc-gateway=false").wait()
+    # Small values leave few free pages, so defragmenting alone cannot help.
+    assert not put(etcd.url, PLAIN, repeat(("k", b"x" * 10_000), 5000))
     status, cluster = check("--endpoint", etcd.url, "--fail-on", "critical")
     (endpoint,) = cluster["endpoints"]
     assert (status, cluster["health"], endpoint["alarms"]) == (1, "unhealthy", ["NOSPACE"])
-    assert endpoint["quota_bytes"] == 1_000_000
+    assert endpoint["quota_bytes"] == 4_000_000
     assert f"raised by {etcd.name}" in findings(cluster)["alarm"]["message"]
     assert "--compact" in findings(cluster)["alarm"]["action"]
 

@@ -5,8 +5,12 @@ import time
 from contextlib import AbstractContextManager, suppress
 from itertools import count
 
+from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import NoAnswer
 from tasks.etcd.client.grpc import Connection
+from tasks.etcd.settings import Cluster
+
+PLAIN = Access.load(Cluster(name="plain", endpoints="a:1"))
 
 
 def put(url, access, pairs):
