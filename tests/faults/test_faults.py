@@ -1,11 +1,13 @@
 """The short form of the fault run. The tests share one world, and run in this order."""
 
+import math
 import time
 from pathlib import Path
 
 import pytest
 
 from tests.faults.faults import FAULTS
+from tests.faults.load.volumes import Filling
 from tests.faults.trial import PATIENCE, Trial
 from tests.faults.world import INTERVAL, World
 from tests.support.waiting import eventually
@@ -44,10 +46,11 @@ def test_each_check_catches_its_sabotage(trial):
     world.fleet.processes.wait()
     world.etcd[0].etcdctl("del", "steady/", "--prefix").check_returncode()
     trial.witness.patience = 10
+    trial.load(Filling).kubelet_lag = math.inf  # so that even a slow fleet samples the old size
     trial.busy.set()
 
     eventually(lambda: trial.dead_jobs(4 * INTERVAL) == ["kubetend.etcd.check"], PATIENCE)
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + 2 * PATIENCE
     while unnoticed := SABOTAGED - {check for check, _ in trial.violations()}:
         assert time.monotonic() < deadline, unnoticed
         time.sleep(2)

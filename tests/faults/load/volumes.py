@@ -161,7 +161,7 @@ class Filling(_Kept):
 
     name = "fills"
     _USED_SHARE = 0.8005 * 0.97 * 0.98  # the stand-in's file system is smaller than its disk
-    _KUBELET_LAG = 4
+    kubelet_lag = 4
 
     def create(self):
         self.kube.create(NODES, stats.node("node", "192.0.2.1"))
@@ -194,7 +194,7 @@ class Filling(_Kept):
         self._is_lagging = stats.REPORTED_SIZE in annotations_of(self._claim())
         if self._is_lagging and self._live and not self.awaited(self._live):
             self._grown_at = self._grown_at or time.monotonic()
-            if time.monotonic() - self._grown_at > self._KUBELET_LAG:
+            if time.monotonic() - self._grown_at > self.kubelet_lag:
                 self.db.annotate({stats.REPORTED_SIZE: None}, CLAIMS, f"data-{self.name}-0")
 
     def step(self):
