@@ -8,16 +8,13 @@ from itertools import pairwise
 
 import click
 
-from tasks.etcd.client.access import Access
-from tasks.etcd.settings import Cluster
 from tests.tasks.etcd.members import Member, endpoints, start_all
-from tests.tasks.etcd.writing import Writers, put
+from tests.tasks.etcd.writing import PLAIN, Writers, put
 from workers.local import binaries
 from workers.local.fleet import KUBETEND
 from workers.local.processes import ProcessGroup
 from workers.systems import read_settings
 
-PLAIN = Access.load(Cluster(name="plain", endpoints=["a:1"]))
 VALUE_BYTES = 100_000
 
 

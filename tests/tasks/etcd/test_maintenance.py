@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from itertools import repeat
 
 import pytest
 
@@ -25,7 +24,7 @@ from tests.support.fleet import invoke
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.etcd.members import EVERY_ETCD, NEWER, check, endpoints, findings, start_all
-from tests.tasks.etcd.writing import PLAIN, Overlaps, Writers, put
+from tests.tasks.etcd.writing import PLAIN, Overlaps, Writers, fill, put
 from workers.sandbox.servers import ApiServer
 
 QUOTA = "--quota-backend-bytes=8000000"
@@ -35,11 +34,6 @@ GO = ("--yes", "--accept-old-version", "--command-timeout=60s")
 @pytest.fixture(autouse=True)
 def _no_rest(monkeypatch):
     monkeypatch.setattr("tasks.etcd.maintenance.job.SETTLE", 0.05)
-
-
-def fill(member, access=PLAIN, size=200_000):
-    """With old versions of one key, until etcd refuses."""
-    assert not put(member.url, access, repeat(("junk", os.urandom(size)), 5000))
 
 
 def alarms(*given):

@@ -3,7 +3,6 @@
 import os
 import subprocess
 from datetime import UTC, datetime, timedelta
-from itertools import repeat
 
 import pytest
 
@@ -19,7 +18,7 @@ from tests.tasks.etcd.members import (
     start_all,
     verdict,
 )
-from tests.tasks.etcd.writing import PLAIN, put
+from tests.tasks.etcd.writing import fill
 
 
 def test_a_plain_member(plain):
@@ -138,8 +137,7 @@ def test_endpoints_of_two_clusters(plain, mutual, certificates):
 
 def test_a_nospace_alarm_names_its_member_and_the_step_that_is_left(member):
     etcd = member().start("--quota-backend-bytes=4000000", "--enable-grpc-gateway=false").wait()
-    # Small values leave few free pages, so defragmenting alone cannot help.
-    assert not put(etcd.url, PLAIN, repeat(("k", b"x" * 10_000), 5000))
+    fill(etcd, size=10_000)  # small values leave few free pages, so defragmenting cannot help
     status, cluster = check("--endpoint", etcd.url, "--fail-on", "critical")
     (endpoint,) = cluster["endpoints"]
     assert (status, cluster["health"], endpoint["alarms"]) == (1, "unhealthy", ["NOSPACE"])

@@ -1,9 +1,10 @@
 """Clients that keep a cluster busy, and a witness of its defragmentations."""
 
+import os
 import threading
 import time
 from contextlib import AbstractContextManager, suppress
-from itertools import count
+from itertools import count, repeat
 
 from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import NoAnswer
@@ -21,6 +22,11 @@ def put(url, access, pairs):
             member.call("KV/Put", 60, key=key.encode(), value=value)
         return True
     return False
+
+
+def fill(member, access=PLAIN, size=200_000):
+    """With old versions of one key, until etcd refuses."""
+    assert not put(member.url, access, repeat(("junk", os.urandom(size)), 5000))
 
 
 class _Threads(AbstractContextManager):
