@@ -31,6 +31,14 @@ class Unreachable(Transient):
     exit_code = 3
 
 
+class NoCluster(Unreachable):
+    """No kubeconfig, context or pod names a cluster."""
+
+
+class WrongCluster(KubetendError):
+    """Two things that must share a Kubernetes cluster do not, or cannot be shown to."""
+
+
 class LeaseLost(KubetendError):
     """The pass outlived its claim, so another worker may already hold the key."""
 

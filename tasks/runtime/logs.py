@@ -7,7 +7,7 @@ import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 from tasks.runtime.settings import LogSettings
-from tasks.runtime.text import printable, redact
+from tasks.runtime.values.text import printable, redact
 
 
 def _sanitize(_logger: WrappedLogger, _level: str, event: EventDict) -> EventDict:

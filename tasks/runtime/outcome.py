@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from tasks.runtime.findings import Finding
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.findings.report import NotChecked, Report
 
 Verdict = Literal["done", "wait", "failed", "refused"]
 
@@ -18,9 +19,13 @@ class Outcome:
     # They replace the key's earlier ones. With None, a pass that is over (done or refused)
     # clears those, and one that will be repeated (wait or failed) leaves them.
     findings: tuple[Finding, ...] | None = None
+    not_checked: tuple[NotChecked, ...] = ()  # stored and replaced with the findings
 
     def with_findings(self, findings: Iterable[Finding]) -> "Outcome":
         return replace(self, findings=tuple(findings))
+
+    def with_report(self, report: Report) -> "Outcome":
+        return replace(self, findings=tuple(report.findings), not_checked=tuple(report.not_checked))
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.message}" if self.message else self.verdict

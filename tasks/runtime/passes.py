@@ -12,7 +12,9 @@ import structlog
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, Refused
-from tasks.runtime.findings import reaches, worst_first
+from tasks.runtime.fan_out import run_pass
+from tasks.runtime.findings.finding import reaches, worst_first
+from tasks.runtime.findings.report import Report
 from tasks.runtime.ledger.lease import Claim, Lease, current_claim
 from tasks.runtime.ledger.ledger import Result
 from tasks.runtime.ledger.renewal import renewer_for
@@ -22,7 +24,8 @@ from tasks.runtime.retry import retry_after
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.schedule import Schedule
 from tasks.runtime.system import EVERYTHING, Job, Request
-from tasks.runtime.text import printable, redact, shorten
+from tasks.runtime.values import clock
+from tasks.runtime.values.text import printable, redact, shorten
 
 log = structlog.get_logger()
 
@@ -68,17 +71,19 @@ def run_message(runtime: Runtime, job: Job, ticket: str) -> dict[str, Outcome]:
             tally.count(RETRIES, job.system, by=failures[key] > 0)
             tally.observe(DURATION, seconds, job.system)
             if result.outcome.verdict == "done":
-                tally.set(LAST_SUCCESS, time.time(), job.system)
+                tally.set(LAST_SUCCESS, clock.now(), job.system)
     return {key: result.outcome for key, result in results.items()}
 
 
 def _record_findings(runtime: Runtime, job: Job, results: Mapping[str, Result]) -> None:
     found = {
-        key: r.outcome.findings for key, r in results.items() if r.outcome.findings is not None
+        key: Report(findings=outcome.findings, not_checked=outcome.not_checked)
+        for key, result in results.items()
+        if (outcome := result.outcome).findings is not None
     }
     for finding in runtime.findings.record(job.name, found):
         if reaches(finding.severity, "error") and not runtime.settings.is_silenced(finding):
-            log.error("finding", **vars(finding))
+            log.error("finding", **finding.as_json())
 
 
 def _run_passes(
@@ -107,7 +112,7 @@ def _run_passes(
                     outcome = wait(0, "its message ran out of time", reason="out-of-time")
                 else:
                     request = Request(key, failures[key], preloaded.get(key))
-                    outcome = shared_outcome or job.run(runtime, request)
+                    outcome = shared_outcome or run_pass(runtime, job, request)
             except Exception as error:
                 outcome = _outcome_of(runtime, error)
             finally:
@@ -174,7 +179,9 @@ def _settled(job: Job, outcome: Outcome, failures: int) -> Outcome:
             replace(f, subject=_safe(f.subject), message=_safe(f.message), action=_safe(f.action))
             for f in worst_first(findings or ())
         )
-    return replace(outcome, message=_safe(outcome.message), delay=delay, findings=findings)
+    gaps = tuple(replace(g, what=_safe(g.what), why=_safe(g.why)) for g in outcome.not_checked)
+    message = _safe(outcome.message)
+    return replace(outcome, message=message, delay=delay, findings=findings, not_checked=gaps)
 
 
 def _safe(text: str) -> str:

@@ -5,22 +5,29 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from tasks.runtime.clock import format_time
-from tasks.runtime.errors import AlreadyExists, Conflict, KubetendError
+from tasks.runtime.errors import AlreadyExists, Conflict, Denied, KubetendError
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import CONFIG_MAPS
 from tasks.runtime.permissions import Permission
 from tasks.runtime.retry import read_modify_write
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import CONFIG_MAPS, namespace_of
 
 NAME = "kubetend-pause"
+SELECTOR = f"metadata.name={NAME}"
 # Each process trusts its last read this long, so a pause takes hold within this time.
 CACHE_SECONDS = 1.0
+_ASK_AGAIN_AFTER = 60.0
 
 PERMISSION = Permission("", ("configmaps",), ("get", "list", "watch"), "home", names=(NAME,))
 
 
 class Pause:
-    def __init__(self, kube: Kube, namespace: str) -> None:
+    """With `obey_all`, a pause in any namespace holds, as a local fleet needs."""
+
+    def __init__(self, kube: Kube, namespace: str, *, obey_all: bool = False) -> None:
+        self._obey_all = obey_all
+        self._denied_until = 0.0
         self._kube = kube
         self._namespace = namespace
         self._lock = threading.Lock()
@@ -55,11 +62,28 @@ class Pause:
 
     def read(self) -> dict[str, str]:
         """Each paused system, with the time at which it was paused."""
+        return {system: at for held in self.records().values() for system, at in held.items()}
+
+    @property
+    def sees_all(self) -> bool:
+        """Whether other namespaces count, and were readable when last asked."""
+        return self._obey_all and time.monotonic() > self._denied_until
+
+    def records(self) -> dict[str, dict[str, str]]:
+        """The pauses that count, by namespace."""
+        if self.sees_all:
+            try:
+                found = self._kube.list(CONFIG_MAPS, fields=SELECTOR)
+                return {namespace_of(each): each["data"] for each in found if each.get("data")}
+            except Denied:
+                pass
         record = self._kube.find(CONFIG_MAPS, self._namespace, NAME) or {}
-        return record.get("data") or {}
+        if self.sees_all:  # only now: a server that has just started denies everything
+            self._denied_until = time.monotonic() + _ASK_AGAIN_AFTER
+        return {self._namespace: record["data"]} if record.get("data") else {}
 
     def set(self, systems: Iterable[str], *, paused: bool) -> None:
-        data = dict.fromkeys(systems, format_time(time.time()) if paused else None)
+        data = dict.fromkeys(systems, format_time(clock.now()) if paused else None)
 
         def write() -> None:
             if record := self._kube.find(CONFIG_MAPS, self._namespace, NAME):

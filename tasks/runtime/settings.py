@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -21,9 +21,10 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_settings import NoDecode
 
-from tasks.runtime.clock import parse_duration
-from tasks.runtime.dns import is_label
-from tasks.runtime.findings import Finding
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import parse_duration
+from tasks.runtime.values.dns import is_label
 
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
@@ -39,6 +40,12 @@ def _words(value: Any) -> Any:
     return re.findall(r"""[^\s,\[\]"']+""", value) if isinstance(value, str) else value
 
 
+def not_blank(value: Any) -> Any:
+    if value is None or (isinstance(value, str) and not _words(value) and "[" not in value):
+        raise ValueError("it is blank. Name some, or leave it out to take the default")
+    return value
+
+
 def _beside_settings_file(path: Path) -> Path:
     return (base_folder.get() / path.expanduser()).absolute()
 
@@ -50,6 +57,7 @@ def _home_namespace() -> str:
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
 Interval = Annotated[Duration, Field(gt=0)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_words)]
+WordsOrAll = Annotated[Words, BeforeValidator(not_blank)]  # name it in `never_blank` too
 FilePath = Annotated[Path, AfterValidator(_beside_settings_file)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
@@ -67,12 +75,15 @@ class Section(BaseModel):
     key: ClassVar[str]
     # What the fleet tells commands through Redis, as pydantic's `include`. Never a credential.
     shared: ClassVar[Any] = None
+    # Lists that limit what is allowed. A template that left one blank must not lift the limit.
+    never_blank: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _blank_means_default(cls, values: Any) -> Any:
         if isinstance(values, dict):
-            return {k: v for k, v in values.items() if v is not None or k not in cls.model_fields}
+            defaulted = cls.model_fields.keys() - cls.never_blank
+            return {k: v for k, v in values.items() if v is not None or k not in defaulted}
         return values
 
 
@@ -141,20 +152,33 @@ class SandboxSettings(Section):
 
 
 class Silence(Section):
+    never_blank = ("subjects",)
+
     code: str = Field(description="The finding's code.")
-    subjects: Words = Field([], description="Such as `service/shop/*`. By default, all.")
+    system: str | None = Field(None, description="Its system. Needed if several have that code.")
+    subjects: WordsOrAll = Field([], description="Such as `service/shop/*`. By default, all.")
     until: date | None = Field(None, description="The last day, in UTC. By default, for ever.")
 
     def covers(self, finding: Finding) -> bool:
         return (
             finding.code == self.code
+            and self.system in (None, finding.system)
             and any(fnmatchcase(finding.subject, each) for each in self.subjects or ["*"])
-            and (self.until is None or datetime.now(UTC).date() <= self.until)
+            and (
+                self.until is None or datetime.fromtimestamp(clock.now(), UTC).date() <= self.until
+            )
         )
 
 
 class Settings(Section):
-    shared: ClassVar[Any] = {"systems", "namespaces", "home_namespace", "silences"}
+    shared: ClassVar[Any] = {
+        "systems",
+        "namespaces",
+        "home_namespace",
+        "obey_all_pauses",
+        "silences",
+    }
+    never_blank = ("systems", "namespaces")
 
     redis_url: SecretStr = Field(
         SecretStr("redis://127.0.0.1:6379/0"),
@@ -164,11 +188,18 @@ class Settings(Section):
     redis_prefix: str = Field(
         "kubetend", pattern=r"^[\w.:-]+$", description="Begins every Redis key."
     )
-    systems: Words = Field([], description="The systems to run. By default, all.")
-    namespaces: Words = Field([], description="The namespaces to serve. By default, all.")
+    systems: WordsOrAll = Field([], description="The systems to run. By default, all.")
+    namespaces: WordsOrAll = Field(
+        [], description="The namespaces to serve. By default, or with `[]`, all."
+    )
     home_namespace: str = Field(
         default_factory=_home_namespace,
         description="Holds the fleet's own records. By default the pod's, else `default`.",
+    )
+    obey_all_pauses: bool = Field(
+        False,
+        description="Also obey other fleets' pauses. On under `up` and `--standalone`, and "
+        "outside a pod while `home_namespace` is not set.",
     )
     kubeconfig: str | None = Field(None, description="By default `KUBECONFIG`, else the pod.")
     context: str | None = Field(None, description="The kubeconfig context.")
@@ -180,12 +211,26 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     sandbox: SandboxSettings = SandboxSettings()
 
+    @model_validator(mode="after")
+    def _without_a_home_it_is_local(self) -> Self:
+        named = self.model_fields_set & {"home_namespace", "obey_all_pauses"}
+        if not named and not POD_NAMESPACE_FILE.exists():
+            vars(self)["obey_all_pauses"] = True  # a default, so not among the fields that are set
+        return self
+
     @field_validator("redis_password", mode="before")
     @classmethod
     def _not_a_number(cls, password: Any) -> Any:
         if isinstance(password, int | float):
             raise ValueError("put it in quotes: YAML reads digits as a number, and may change them")
         return password
+
+    @field_validator("systems")
+    @classmethod
+    def _some_system(cls, names: list[str]) -> list[str]:
+        if not names:
+            raise ValueError("it is empty. Name some, or leave it out to run all")
+        return names
 
     @field_validator("namespaces")
     @classmethod

@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.findings import Code
+from tasks.runtime.findings.finding import Code
+from tasks.runtime.findings.report import NotChecked, Report
 from tasks.runtime.metrics import Metric
-from tasks.runtime.objects import Object, Resource, stamp_of
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.permissions import Permission as Permission
 from tasks.runtime.retry import Backoff
 from tasks.runtime.settings import Section, Settings
+from tasks.runtime.values.objects import Object, Resource, stamp_of
 
 if TYPE_CHECKING:
     from tasks.runtime.kube import Kube
+    from tasks.runtime.reading.reader import Reader
 
 # The key that beat sends, and that a task called with no key gets.
 EVERYTHING = "*"
@@ -29,6 +31,7 @@ class Request:
     key: str
     failures: int = 0
     preloaded: Any = None
+    parsed: Any = None  # what the job's `parse` made of the key
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Job:
     name: str  # kubetend.<system>.<verb>
     run: Callable[[Runtime, Request], Outcome]
     help: str
+    # Raises BadInput for a key that names nothing that this fleet serves, which is then ignored.
+    # It asks no cluster. If it gives an ObjectRef, the key's failures concern only that namespace.
+    parse: Callable[[Runtime, str], Any] = lambda _runtime, key: key
+    # Every key that there is now. With this, `*` queues them all, and `run` never sees it.
+    keys: Callable[[Runtime], Iterable[str]] | None = None
     batch: int = 1  # the most keys in one message, under a backlog
     threads: int = 1  # passes of one message that run side by side
     share: float = 0.5  # the part of the fleet's slots that one lane may fill
@@ -137,4 +145,8 @@ class System:
     calls: Sequence[Call] = ()
     metrics: Sequence[Metric] = ()
     custom_resources: Sequence[Resource] = ()  # used where installed; `doctor` reports on them
-    findings: Sequence[Code] = ()  # all that its passes can report, by `Outcome.with_findings`
+    findings: Iterable[Code] = ()  # all that it can report
+    # Its part of `kubetend check`: it subscribes, and returns what judges after the read.
+    check: Callable[[Runtime, Reader], Callable[[], Report]] | None = None
+    # What the fleet leaves out because of its settings. Passes report what they could not read.
+    not_checked: Callable[[Runtime], Iterable[NotChecked]] = lambda _runtime: ()

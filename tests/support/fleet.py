@@ -1,5 +1,6 @@
 """A fleet under test: its settings, an in-process runtime, and real processes on demand."""
 
+import gc
 import json
 import os
 import subprocess
@@ -96,4 +97,8 @@ def add_redis_user(server, rules):
 def invoke(*args, stdin=None, env=None):
     # Flags are exported to the environment, which must not leak into the next test.
     with mock.patch.dict(os.environ, env or {}, clear=bool(env)):
-        return CliRunner().invoke(kubetend, [*map(str, args)], input=stdin, catch_exceptions=False)
+        result = CliRunner().invoke(
+            kubetend, [*map(str, args)], input=stdin, catch_exceptions=False
+        )
+    gc.enable()  # a command that reads objects leaves it off
+    return result

@@ -2,7 +2,7 @@
 
 import threading
 
-from tasks.runtime.objects import name_of
+from tasks.runtime.values.objects import name_of
 from tests.support.waiting import eventually
 from workers.leader.watcher import Watcher
 

@@ -40,7 +40,8 @@ def samples(text):
 def job_of(system, run):
     """A system's first job, with another body."""
     job = next(each for each in SYSTEMS if each.name == system).jobs[0]
-    return replace(job, run=run, preload=None, pausable=True, lane=lambda _key: "")
+    plain = {"preload": None, "lane": lambda _key: "", "parse": lambda _runtime, key: key}
+    return replace(job, run=run, pausable=True, **plain)
 
 
 def run_keys(fleet, job, keys):

@@ -70,13 +70,19 @@ class Proxy:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.socket.listen(128)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        # With the API server's own certificate, since a token is sent only over TLS.
+        serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        serving.load_cert_chain(api.cert_file)
+        self._server.socket = serving.wrap_socket(
+            self._server.socket, server_side=True, do_handshake_on_connect=False
+        )
+        self.url = f"https://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
 
     def cut_watches(self):
         for connection in list(self._watching):
             with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath TLS
 
     def close(self):
         self._server.shutdown()

@@ -1,6 +1,10 @@
 """What a system's tests need of a fleet that runs in their own process."""
 
-from workers.fleet import running_settings
+from contextlib import suppress
+
+from tasks.runtime.errors import NoCluster
+from tasks.runtime.fleet import running_settings
+from tasks.runtime.store.cluster import claim
 
 
 def stored_findings(fleet, system):
@@ -14,6 +18,8 @@ def stored_findings(fleet, system):
 
 def announce_settings(fleet):
     """Do what a worker's heartbeat does. Returns the text that reaches Redis."""
+    with suppress(NoCluster):
+        claim(fleet.runtime.store, fleet.runtime.kube.identify()[0])
     shared = running_settings.shared_part(fleet.settings)
     running_settings.publish(fleet.runtime.store, shared)
     return shared

@@ -12,7 +12,7 @@ import orjson
 from tasks.runtime.config.origin import MIB as MIB
 from tasks.runtime.config.origin import Origin
 from tasks.runtime.errors import BadInput
-from tasks.runtime.text import printable
+from tasks.runtime.values.text import printable
 
 
 def source_name(path: str | Path) -> str:
@@ -84,7 +84,7 @@ def parse(text: str, source: str) -> list[Any]:
     from tasks.runtime.config import yaml_parser  # late, so that JSON does not wait for it
 
     try:
-        return [piece.value for piece in yaml_parser.pieces(text, origin, split_lists=False)]
+        return [piece.value for piece in yaml_parser.pieces([text], origin, manifests=False)]
     except BadInput as error:
         raise json_fault or error from None
 

@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 import orjson
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.text import printable
+from tasks.runtime.values.text import printable
 
 MIB = 1024 * 1024
+
+
+class BadFile(BadInput):
+    def __init__(self, message: str, cause: str = "", line: int | None = None) -> None:
+        super().__init__(message)
+        self.cause, self.line = cause, line
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,7 @@ class Origin:
     def fault(self, cause: str, line: int | None = None, advice: str = "") -> BadInput:
         """`cause` follows the name, or the line and a colon. It must quote no credential."""
         place = self.name if line is None else f"{self.name}, line {line}:"
-        return BadInput(printable(f"{place} {cause}. {advice or self.advice}"))
+        return BadFile(printable(f"{place} {cause}. {advice or self.advice}"), cause, line)
 
     def cut_short(self) -> BadInput:
         return self.fault("is cut short")

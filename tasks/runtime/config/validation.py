@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.text import did_you_mean, printable
+from tasks.runtime.values.text import did_you_mean, printable
 
 _MOST_SHOWN = 10
 

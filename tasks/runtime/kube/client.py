@@ -10,12 +10,22 @@ from urllib.parse import quote
 import orjson
 
 from tasks.runtime import errors
+from tasks.runtime.identity import NAMESPACE, Identity
 from tasks.runtime.kube.credentials import Credentials
 from tasks.runtime.kube.stream import EventStream
-from tasks.runtime.kube.transport import Transport
+from tasks.runtime.kube.transport import IDENTITY_PATH, Transport
 from tasks.runtime.ledger.lease import current_claim
-from tasks.runtime.objects import Object, Resource, dig, name_of, namespace_of, stamp_of, uid_of
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import (
+    PODS,
+    Object,
+    Resource,
+    dig,
+    name_of,
+    namespace_of,
+    stamp_of,
+    uid_of,
+)
 
 PAGE_SIZE = 500
 _DISCOVERY_TTL = 60.0
@@ -24,9 +34,14 @@ _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=met
 
 class Kube:
     def __init__(
-        self, load: Callable[[], Credentials], settings: KubeSettings, *, patient: bool = False
+        self,
+        load: Callable[[], Credentials],
+        settings: KubeSettings,
+        *,
+        patient: bool = False,
+        admit: Callable[[Identity], None] | None = None,
     ) -> None:
-        self.transport = Transport(load, settings, patient=patient)
+        self.transport = Transport(load, settings, patient=patient, admit=admit)
         # An idle watch may get no bookmark. The server ends it first, so silence means a fault.
         self._watch_seconds = math.ceil(settings.watch_silence * 0.8)
         self._discovered: dict[Resource, tuple[Resource, float]] = {}
@@ -171,11 +186,24 @@ class Kube:
         }
         self._write("delete", "DELETE", resource, obj, body=body)
 
-    def post(self, resource: Resource, obj: Object, subresource: str, body: Object) -> Object:
+    def post(
+        self,
+        resource: Resource,
+        obj: Object,
+        subresource: str,
+        body: Object,
+        *,
+        dry_run: bool = False,
+    ) -> Object:
         """Create a subresource, such as a pod's eviction."""
-        return self._write(
-            f"create {subresource} of", "POST", resource, obj, subresource, body=body
-        )
+        verb = f"create {subresource} of"
+        return self._write(verb, "POST", resource, obj, subresource, body=body, dry_run=dry_run)
+
+    def last_log_line(self, pod: Object, container: str) -> str:
+        path = _path(PODS, namespace_of(pod), name_of(pod), "log")
+        query = {"container": container, "tailLines": 1, "limitBytes": 1024}
+        reply = self.transport.send(f"read the log of {name_of(pod)}", "GET", path, query=query)
+        return reply.data.decode(errors="replace")
 
     def serves(self, resource: Resource) -> bool:
         try:
@@ -197,6 +225,15 @@ class Kube:
     def read(self, action: str, path: str) -> Object:
         """GET a path that is no resource, such as /version."""
         return _parsed(action, self.transport.send(action, "GET", path).data)
+
+    def identify(self) -> tuple[Identity, errors.KubetendError | None]:
+        """Which cluster this is; if the server does not say, by its address and CA, and why."""
+        identity = self.transport.credentials.identity
+        try:
+            found = self.read(f"get Namespace {NAMESPACE}", IDENTITY_PATH)
+        except (errors.ApiError, errors.Unreachable) as error:
+            return identity, error
+        return replace(identity, uid=dig(found, "metadata", "uid") or ""), None
 
     def _discover(self, resource: Resource) -> Resource:
         if not resource.group:

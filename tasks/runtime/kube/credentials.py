@@ -2,7 +2,9 @@
 
 import base64
 import os
+import re
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,11 +12,12 @@ from urllib.parse import quote
 import orjson
 
 from tasks.runtime.config import documents
-from tasks.runtime.errors import BadInput, KubetendError, Unreachable
+from tasks.runtime.errors import BadInput, KubetendError, NoCluster, Unreachable
+from tasks.runtime.identity import Identity
 from tasks.runtime.kube.logins import AuthProvider, ExecPlugin, Login, LoginSource, TokenFile
-from tasks.runtime.objects import Object, dig
 from tasks.runtime.settings import POD_NAMESPACE_FILE
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.objects import Object, dig
+from tasks.runtime.values.text import did_you_mean
 
 _LIMIT = 16 * documents.MIB
 
@@ -31,6 +34,14 @@ class Credentials:
     certificate: tuple[str, str] | None = None  # with its key, in PEM
     login: LoginSource = field(default_factory=Login)
     impersonation: tuple[tuple[str, str], ...] = ()  # headers
+    context: str = ""  # empty in a pod
+
+    @property
+    def identity(self) -> Identity:
+        """As far as it can be told without asking the server."""
+        ca = sha256("".join(self.ca.split()).encode()).hexdigest() if self.ca else ""
+        server = re.sub(r"(^|(?<=//))[^/]*@", "", self.server).rstrip("/")  # without a password
+        return Identity(server, self.context, ca)
 
 
 def from_environment(kubeconfig: str | None, context: str | None) -> Credentials:
@@ -39,8 +50,12 @@ def from_environment(kubeconfig: str | None, context: str | None) -> Credentials
     paths = kubeconfig or os.environ.get("KUBECONFIG") or (str(default) if default.exists() else "")
     if paths:
         return from_files(paths, context)
-    if not (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
+    if context:
         raise Unreachable(
+            f"There is no kubeconfig, so no context {context!r}. Set KUBECONFIG, or name none."
+        )
+    if not (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
+        raise NoCluster(
             "No cluster is configured. Set KUBECONFIG or pass --kubeconfig; "
             "`kubetend sandbox` starts a local cluster to try things on."
         )
@@ -53,7 +68,7 @@ def from_environment(kubeconfig: str | None, context: str | None) -> Credentials
             login=TokenFile(POD_NAMESPACE_FILE.with_name("token")),
         )
     except BadInput as error:
-        raise Unreachable(
+        raise NoCluster(
             f"The pod's credentials are unusable. {error} Mount its ServiceAccount token."
         ) from error
 
@@ -67,7 +82,8 @@ def from_files(paths: str, context: str | None = None) -> Credentials:
             for document in documents.read_documents(file, _LIMIT):
                 _merge_into(merged, document, file.absolute().parent)
     except KubetendError as error:
-        raise Unreachable(f"The kubeconfig is unusable. {error}") from error
+        kind = Unreachable if context or any(file.exists() for file in files) else NoCluster
+        raise kind(f"The kubeconfig is unusable. {error}") from error
     except (AttributeError, KeyError, TypeError):
         raise Unreachable(f"{paths} is not a kubeconfig. Check the path.") from None
     return from_document(merged, context, source=paths)
@@ -75,20 +91,19 @@ def from_files(paths: str, context: str | None = None) -> Credentials:
 
 def from_document(kubeconfig: Object, context: str | None = None, *, source: str) -> Credentials:
     """Credentials from a parsed kubeconfig. It may run commands: vet one that is not trusted."""
+    kind = Unreachable
     try:
-        return _credentials(kubeconfig, context or _get(kubeconfig, "current-context"))
+        if name := context or _get(kubeconfig, "current-context"):
+            return _credentials(kubeconfig, name)
+        kind, cause = NoCluster, "It has no current context: set one, or pass --context."
     except BadInput as error:
         cause = str(error)
     except (AttributeError, KeyError, TypeError, ValueError):
         cause = "An entry has the wrong form."
-    raise Unreachable(
-        f"The kubeconfig {source} is unusable. {cause} See it with `kubectl config view`."
-    )
+    raise kind(f"The kubeconfig {source} is unusable. {cause} See it with `kubectl config view`.")
 
 
 def _credentials(kubeconfig: Object, context_name: str) -> Credentials:
-    if not context_name:
-        raise BadInput("It has no current context: set one, or pass --context.")
     context = _entry(kubeconfig, "context", context_name)
     cluster = _entry(kubeconfig, "cluster", _get(context, "cluster"))
     server, user_name = _get(cluster, "server"), _get(context, "user")
@@ -110,6 +125,7 @@ def _credentials(kubeconfig: Object, context_name: str) -> Credentials:
         certificate=pair,
         login=_login(user, cluster, has_certificate=bool(pair)),
         impersonation=_impersonation(user),
+        context=context_name,
     )
 
 

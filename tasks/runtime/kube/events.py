@@ -1,17 +1,17 @@
 """Kubernetes Events, each said once however often a pass repeats."""
 
 import hashlib
-import time
 from contextlib import suppress
 
 import structlog
 
-from tasks.runtime.clock import format_time
 from tasks.runtime.errors import AlreadyExists, ApiError, Transient
 from tasks.runtime.kube.client import Kube
-from tasks.runtime.objects import EVENTS, Object, name_of, namespace_of, uid_of
 from tasks.runtime.permissions import Permission
-from tasks.runtime.text import printable, shorten
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import EVENTS, Object, name_of, namespace_of, uid_of
+from tasks.runtime.values.text import printable, shorten
 
 log = structlog.get_logger()
 
@@ -32,7 +32,7 @@ def emit(
     An Event is a courtesy: if the server refuses it for good, the pass goes on.
     """
     digest = hashlib.sha256(repr((uid_of(about), reason, message, occasion)).encode()).hexdigest()
-    now = format_time(time.time())
+    now = format_time(clock.now())
     event = {
         "metadata": {
             "name": f"{name_of(about)[:200].rstrip('.-')}.{digest[:16]}",

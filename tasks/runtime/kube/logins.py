@@ -2,9 +2,9 @@
 
 import math
 import os
+import ssl
 import subprocess
 import threading
-import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -13,7 +13,8 @@ import orjson
 
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput, Unreachable
-from tasks.runtime.objects import Object, dig
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import Object, dig
 
 _REREAD_AFTER = 60.0  # as kubectl does; a pod's token is replaced long before it expires
 _UNATTENDED_SECONDS = 120
@@ -45,7 +46,7 @@ class TokenFile:
                 raise Unreachable(f"The token is unusable. {error}") from None
         if not token:
             raise Unreachable(f"The token file {self.path} is empty. Put a token in it.")
-        return Login(f"Bearer {token}", expires=time.time() + _REREAD_AFTER)
+        return Login(f"Bearer {token}", expires=clock.now() + _REREAD_AFTER)
 
     def forget(self, rejected: Login) -> None:
         pass
@@ -60,6 +61,10 @@ class AuthProvider:
     def get(self) -> Login:
         from kubernetes import client, config
 
+        if isinstance(options := self.provider.get("config"), dict):
+            # Given no CA, the package would trust any server to say where the refresh token goes.
+            paths = ssl.get_default_verify_paths()
+            options.setdefault("idp-certificate-authority", paths.cafile or paths.openssl_cafile)
         configuration = client.Configuration()
         kubeconfig = {
             "clusters": [{"name": "it", "cluster": {}}],
@@ -74,7 +79,7 @@ class AuthProvider:
                 f"The kubeconfig's auth-provider {self.provider.get('name')!r} gave no token. "
                 "Renew it with any kubectl command, or use an exec plugin."
             ) from None
-        return Login(login["value"], expires=time.time() + _REREAD_AFTER)
+        return Login(login["value"], expires=clock.now() + _REREAD_AFTER)
 
     def forget(self, rejected: Login) -> None:
         pass
@@ -104,7 +109,7 @@ class ExecPlugin:
     def get(self) -> Login:
         kept = _kept.setdefault(self, _Kept())
         with kept.lock:
-            if kept.login is None or time.time() >= kept.login.expires:
+            if kept.login is None or clock.now() >= kept.login.expires:
                 kept.login = self._parsed(self._run())
             return kept.login
 

@@ -29,10 +29,13 @@ class Session:
         self._prefix = (server.path or "").rstrip("/")
         if self._proxy and server.scheme == "http" and self._proxy.scheme in ("http", "https"):
             self._prefix = _shown(server) + self._prefix  # forwarded, not tunnelled
-        login = credentials.login.get()
+        # As in kubectl, credentials go only over TLS, and without it no plugin is even run.
+        self.withholds_login = server.scheme != "https" and credentials.login != Login()
+        login = Login() if self.withholds_login else credentials.login.get()
         self._pool = self._open(login)
         self._use(login)
         self.opened = time.monotonic()
+        self.admitted_until = 0.0  # when to ask again which cluster answers here
 
     def renew_login(self) -> None:
         login = self.credentials.login.get()
@@ -112,6 +115,11 @@ def _shown(url: Url) -> str:
 
 
 def _tls_context(credentials: Credentials) -> ssl.SSLContext:
+    if credentials.ca and credentials.insecure:
+        raise Unreachable(
+            "The kubeconfig's cluster has both a certificate-authority and "
+            "insecure-skip-tls-verify, so the CA would not be checked. Remove one of them."
+        )
     try:
         return tls.client_context(credentials.ca, insecure=credentials.insecure)
     except ValueError:

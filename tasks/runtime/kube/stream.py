@@ -12,7 +12,7 @@ import urllib3
 
 from tasks.runtime.errors import Unreachable
 from tasks.runtime.kube.transport import api_error
-from tasks.runtime.objects import Object
+from tasks.runtime.values.objects import Object
 
 _READ_SIZE = 256 * 1024
 # That many reads within that many seconds are a burst. Its events are gathered before they are

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,16 +14,23 @@ import orjson
 import urllib3
 
 from tasks.runtime import errors
+from tasks.runtime.identity import NAMESPACE, Identity
 from tasks.runtime.kube.credentials import Credentials
 from tasks.runtime.kube.session import Session
 from tasks.runtime.ledger.lease import current_claim
-from tasks.runtime.objects import Object, dig
 from tasks.runtime.settings import KubeSettings
-from tasks.runtime.text import printable, shorten
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import Object, dig
+from tasks.runtime.values.text import printable, shorten
 
 _log = logging.getLogger(__name__)  # not structlog's, which prints to stdout until it is set up
 
+IDENTITY_PATH = f"/api/v1/namespaces/{NAMESPACE}"
+
 _RELOAD_AFTER = 1.0
+# A tunnel or `kubectl proxy` can be pointed at another cluster under an open session. A denied
+# question is asked less often, because each is written to the audit log.
+_ADMITTED_FOR, _ADMITTED_UNSEEN_FOR = 5.0, 60.0
 _PATIENCE = 3  # timeouts
 _MOST_WARNINGS, _MOST_REMEMBERED = 10, 1000
 _WARNING = re.compile(r'299 \S++ "((?:[^"\\]|\\.)*+)"')
@@ -86,12 +94,19 @@ class Transport:
     """Connects on first use, so build it after a fork. Threads may share it.
 
     A `patient` one, for commands, waits out a Retry-After. A pass leaves that to the ledger.
+    `admit` is told which cluster answers before a session is used, and raises to prevent that.
     """
 
     def __init__(
-        self, load: Callable[[], Credentials], settings: KubeSettings, *, patient: bool = False
+        self,
+        load: Callable[[], Credentials],
+        settings: KubeSettings,
+        *,
+        patient: bool = False,
+        admit: Callable[[Identity], None] | None = None,
     ) -> None:
         self.patient = patient
+        self._admit = admit
         self._load = load
         self._settings = settings
         self._limit = RateLimit(settings.qps, settings.burst)
@@ -126,12 +141,22 @@ class Transport:
         while True:
             session = self._connected()
             login = session.login
-            response = self._attempt(session, action, method, path, payload, headers or {}, stream)
+            if (response := self._admission(session, action)) is None:
+                response = self._attempt(
+                    session, action, method, path, payload, headers or {}, stream
+                )
             if "Warning" in response.headers:
                 self._pass_on_warnings(response)
             if response.status < 300:
                 return response
             error = _failure(action, response)
+            if response.status in (401, 403) and session.withholds_login:
+                self._credentials = self._session = None  # someone may correct the file
+                raise type(error)(
+                    f"Cannot {action}: {error.detail.rstrip('.')}. No credential was sent, because "
+                    f"{session.route} has no TLS. Give the kubeconfig the server's https:// URL.",
+                    error.detail,
+                )
             if response.status == 401 and not reloaded:  # the credentials may have been rotated
                 session.credentials.login.forget(login)
                 self._credentials = self._session = None
@@ -141,6 +166,24 @@ class Transport:
                 waited += pause
             else:
                 raise error
+
+    def _admission(self, session: Session, action: str) -> urllib3.BaseHTTPResponse | None:
+        """Asks which cluster this is. The reply if that failed; None if the session may be used."""
+        if not self._admit or time.monotonic() < session.admitted_until:
+            return None
+        response = self._attempt(session, action, "GET", IDENTITY_PATH, None, {}, stream=False)
+        if response.status >= 300 and response.status not in (403, 404):
+            return response
+        uid = ""
+        with suppress(orjson.JSONDecodeError):
+            uid = dig(orjson.loads(response.data), "metadata", "uid") or ""
+        try:
+            self._admit(replace(session.credentials.identity, uid=uid))
+        except errors.WrongCluster:
+            self._credentials = self._session = None  # someone may put the file back
+            raise
+        session.admitted_until = time.monotonic() + (_ADMITTED_FOR if uid else _ADMITTED_UNSEEN_FOR)
+        return None
 
     def _pause(self, method: str, error: errors.ApiError, waited: float) -> float:
         """How long to wait before trying again, or 0 to give up."""
@@ -197,7 +240,7 @@ class Transport:
                 except errors.KubetendError:
                     self._credentials = None  # someone may correct the file
                     raise
-            elif time.time() >= session.login.expires:
+            elif clock.now() >= session.login.expires:
                 session.renew_login()
             return session
 

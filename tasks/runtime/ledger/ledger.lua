@@ -370,7 +370,8 @@ function operations.sweep()
   local function due(job, part)
     return redis.call('ZRANGEBYSCORE', at(job, part), '-inf', now, 'LIMIT', 0, MOST_PER_SWEEP)
   end
-  for _, job in ipairs(request.jobs) do
+  local shortest = REFUSAL_MS
+  local function sweep(job)
     mend_deadlines(job)
     for _, ticket in ipairs(due(job, 'leases')) do expire(job, ticket) end
     for _, key in ipairs(due(job, 'timers')) do
@@ -379,12 +380,16 @@ function operations.sweep()
         redis.call('HDEL', at(job, 'entries'), key)
         redis.call('ZREM', at(job, 'timers'), key)
       else
+        shortest = math.min(shortest, entry.delay or shortest)
         make_ready(job, key, entry)
       end
     end
     dispatch(job)
   end
-  return now
+  for _, job in ipairs(request.jobs) do
+    if redis.call('EXISTS', at(job, 'entries')) == 1 then sweep(job) end
+  end
+  return shortest
 end
 
 function operations.wake()

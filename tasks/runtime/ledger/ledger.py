@@ -9,10 +9,10 @@ from typing import Any, Literal, Protocol
 
 import orjson
 
-from tasks.runtime.batches import REDIS_BATCH, batches
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.store.connection import QUEUE, Store, decode
 from tasks.runtime.store.members import ROSTER_TTL
+from tasks.runtime.values.batches import REDIS_BATCH, batches
 
 
 class Job(Protocol):
@@ -95,9 +95,12 @@ class Ledger:
         }
         return bool(self._run("finish", job=_policy(job), ticket=ticket, results=encoded))
 
-    def sweep(self, jobs: Iterable[Job]) -> None:
-        """Send the keys that are due, and those whose message or worker was lost."""
-        self._run("sweep", jobs=[_policy(job) for job in jobs])
+    def sweep(self, jobs: Iterable[Job]) -> float:
+        """Send the keys that are due, and those whose message or worker was lost.
+
+        Returns the shortest wait that any of the due keys had asked for, or hours if none was due.
+        """
+        return float(self._run("sweep", jobs=[_policy(job) for job in jobs])) / 1000
 
     def wake(self, jobs: Iterable[Job]) -> None:
         """Cut every wait and backoff short."""

@@ -15,10 +15,11 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
-from tasks.runtime.batches import batches
 from tasks.runtime.errors import BadInput, KubetendError, Unreachable
 from tasks.runtime.settings import Settings
+from tasks.runtime.values.batches import batches
 
+NEEDS_NO_FLEET = "`kubetend check` finds what is wrong without one."
 FORMAT = 1
 TIMEOUT = 3.0
 QUEUE = "kubetend"
@@ -169,7 +170,8 @@ class Store:
         advice = (
             "`kubetend doctor` says what it must allow."
             if answered
-            else "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`."
+            else "Check KUBETEND_REDIS_URL, or start a local fleet with `kubetend up`. "
+            + NEEDS_NO_FLEET
         )
         return Unreachable(f"Cannot use Redis at {self.address}: {cause_of(error)}. {advice}")
 

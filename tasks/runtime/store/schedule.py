@@ -5,10 +5,10 @@
 result missing, until the new term has run the jobs.
 """
 
-import time
 from collections.abc import Mapping
 
 from tasks.runtime.store.connection import Store, decode, encode, set_all
+from tasks.runtime.values import clock
 
 
 class Schedule:
@@ -25,7 +25,7 @@ class Schedule:
         return {task: decode(text)["interval"] for task, text in stored.items()}
 
     def note_success(self, task: str) -> None:
-        self._redis.hset(self._successes, task, time.time())
+        self._redis.hset(self._successes, task, clock.now())
 
     def successes(self) -> dict[str, float]:
         return {task: float(at) for task, at in self._redis.hgetall(self._successes).items()}

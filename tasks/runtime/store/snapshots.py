@@ -5,7 +5,6 @@ expires; its system drops what it no longer reports on. Losing it means "unknown
 pass.
 """
 
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from tasks.runtime.store.connection import Store, decode, encode
+from tasks.runtime.values import clock
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ class Snapshot(Generic[T]):
 
     @property
     def age(self) -> float:
-        return max(0.0, time.time() - self.at)
+        return max(0.0, clock.now() - self.at)
 
 
 class Snapshots(Generic[T]):
@@ -38,7 +38,7 @@ class Snapshots(Generic[T]):
 
     def put(self, name: str, data: T) -> None:
         plain = self._shape.dump_python(data, mode="json", by_alias=True)
-        self._redis.hset(self._key, name, encode({"at": time.time(), "data": plain}))
+        self._redis.hset(self._key, name, encode({"at": clock.now(), "data": plain}))
 
     def get(self, name: str) -> Snapshot[T] | None:
         text = self._redis.hget(self._key, name)

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks.runtime.clock import parse_duration
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
-from tasks.runtime.quantity import format_bytes, parse_bytes
 from tasks.runtime.retry import Backoff
-from tasks.runtime.text import printable
+from tasks.runtime.values.clock import parse_duration
+from tasks.runtime.values.quantity import format_bytes, parse_bytes
+from tasks.runtime.values.text import printable
 from tasks.volumes.settings import VolumesSettings
 from workers.systems import read_settings
 

@@ -67,7 +67,7 @@ class Bench:
 
 
 @pytest.fixture
-def bench(own_redis):
+def bench(own_redis, lasting_members):
     return Bench(own_redis.url)
 
 
@@ -101,6 +101,15 @@ def test_only_failures_are_counted(bench):
         counted.append(bench.run(outcome)["a"])
         bench.expire("timers")
     assert counted == [0, 1, 2, 0]
+
+
+def test_a_sweep_tells_the_shortest_wait_that_has_ended(bench):
+    for key, delay in (("a", 30), ("b", 20)):
+        bench.ledger.add(JOB, [key])
+        bench.run(wait(delay, "x"))
+    assert bench.ledger.sweep([JOB]) > 3600
+    bench.ledger.wake([JOB])
+    assert bench.ledger.sweep([JOB]) == 20
 
 
 def test_a_refused_key_returns_only_when_it_is_added(bench):
@@ -200,7 +209,7 @@ def test_a_deadline_from_before_the_clock_stepped_back_is_brought_near(bench, pa
     assert deadline <= bench.redis.zscore(key, member) < deadline + 60_000
 
 
-def test_any_interleaving_keeps_the_promises(own_redis):
+def test_any_interleaving_keeps_the_promises(own_redis, lasting_members):
     keys = st.sampled_from(["a1", "a2", "a3", "a4", "a5", "a/ü:6", "b1", "b2"])
     outcomes = st.sampled_from([done(), wait(60, "w"), failed("f", at_least=60), refused("r")])
 

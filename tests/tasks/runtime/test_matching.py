@@ -2,8 +2,8 @@
 
 import pytest
 
-from tasks.runtime import hostnames, selectors
 from tasks.runtime.errors import BadInput
+from tasks.runtime.values import hostnames, selectors
 
 LABELS = {"app": "web", "tier": ""}
 

@@ -1,14 +1,13 @@
 """How one message is run."""
 
-import time
-
 import pytest
 
 from tasks.runtime.errors import Refused, Throttled
-from tasks.runtime.objects import CONFIG_MAPS
+from tasks.runtime.ledger.lease import current_claim
 from tasks.runtime.outcome import done
 from tasks.runtime.passes import PASSES, after_passes, run_message
 from tasks.runtime.system import Job
+from tasks.runtime.values.objects import CONFIG_MAPS
 from tests.support.waiting import eventually
 
 
@@ -59,7 +58,7 @@ def test_a_long_pass_renews_its_lease_and_cannot_write_once_it_is_lost(make_flee
         while not fleet.messages:
             store.redis.zadd(leases, {first[0][0]: 0})
             runtime.ledger.sweep([job])
-        time.sleep(2.1)
+        eventually(lambda: current_claim.get().lease.expires == 0)
         runtime.kube.create(CONFIG_MAPS, {"metadata": {"namespace": namespace, "name": "late"}})
 
     job = Job("kubetend.test.run", run, "")

@@ -9,9 +9,9 @@ import pytest
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events, transport
 from tasks.runtime.kube.credentials import from_files
-from tasks.runtime.objects import CONFIG_MAPS, EVENTS, Resource
 from tasks.runtime.retry import read_modify_write
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import CONFIG_MAPS, EVENTS, Resource
 
 
 @pytest.fixture

@@ -4,10 +4,13 @@ import base64
 import json
 import os
 import pty
+import ssl
 import subprocess
 import sys
 import tempfile
+import threading
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from ipaddress import ip_address
 
 import pytest
@@ -17,10 +20,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, credentials
-from tasks.runtime.objects import NAMESPACES, PODS
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import NAMESPACES, PODS
 from tasks.tenants.clusters import kubeconfigs
 from tasks.tenants.tenant import InAnnotation
+from tests.support.certificates import CA
 from tests.support.fleet import invoke
 from workers.local.processes import ProcessGroup
 from workers.sandbox.servers import ApiServer
@@ -66,6 +70,7 @@ def test_a_tenants_kubeconfig_impersonates_too_and_is_not_compressed(sandbox, ku
         ({"token": "", "tokenFile": "absent"}, {}, "Cannot read .*absent"),
         ({"client-certificate-data": "AAAA1", "client-key-data": "A"}, {}, "not PEM in base64"),
         ({}, {"insecure-skip-tls-verify": "false"}, "must be true or false"),
+        ({}, {"insecure-skip-tls-verify": True}, "the CA would not be checked"),
         ({}, {"certificate-authority": "kubeconfig"}, "holds no PEM certificate"),
         ({}, {"tls-server-name": "other.example"}, "certificate verify failed"),
         ({}, {"proxy-url": "ftp://u:hunter2@127.0.0.1"}, "proxy-url is no http"),
@@ -79,10 +84,64 @@ def test_what_kubectl_refuses_is_refused_with_its_cause(kubeconfig, user, cluste
     assert "hunter2" not in str(caught.value)
 
 
+@pytest.mark.parametrize("scheme", ["http://", ""])
+@pytest.mark.parametrize(
+    "user",
+    [
+        {},
+        {"token": "", "username": "me", "password": "made-up"},
+        {"token": "", "exec": {"command": "false", "apiVersion": "never-run"}},
+    ],
+)
+def test_no_credential_is_sent_without_tls(kubeconfig, scheme, user):
+    sent = []
+
+    class Listener(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent.append(self.headers["Authorization"])
+            self.rfile.read(int(self.headers["Content-Length"] or 0))
+            self.send_error(401)
+
+    with HTTPServer(("127.0.0.1", 0), Listener) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        address = f"{scheme}127.0.0.1:{server.server_port}"
+        try:
+            with pytest.raises(errors.Unauthorized, match="No credential was sent"):
+                kubeconfig(user, {"server": address, "certificate-authority": ""}).ours()
+        finally:
+            server.shutdown()
+    assert sent == [None]
+
+
 def test_a_token_file_outranks_a_token(sandbox, kubeconfig, tmp_path):
     (tmp_path / "token").write_text(f"{sandbox.api.token}\n")
     config = kubeconfig({"token": "stale", "tokenFile": "token"})
     assert config.ours() == config.theirs()
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
+def test_an_oidc_token_is_not_renewed_through_an_issuer_that_nobody_vouches_for(kubeconfig):
+    asked, context = [], ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    CA.issue_cert("127.0.0.1").configure_cert(context)
+
+    class Issuer(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    claims = base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=")
+    with HTTPServer(("127.0.0.1", 0), Issuer) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        issuer = f"https://127.0.0.1:{server.server_port}"
+        options = {"id-token": f"a.{claims}.b", "idp-issuer-url": issuer}
+        config = kubeconfig({"token": "", "auth-provider": {"name": "oidc", "config": options}})
+        try:
+            with pytest.raises(errors.Unreachable, match="gave no token"):
+                config.ours()
+        finally:
+            server.shutdown()
+    assert asked == []
 
 
 def test_an_oidc_provider_still_works(sandbox, kubeconfig):
@@ -147,13 +206,19 @@ def test_a_plugin_is_told_what_kubectl_tells_it_and_runs_once(sandbox, kubeconfi
     assert by_us == by_kubectl
 
 
-def test_a_plugin_runs_again_once_its_token_is_expired_or_rejected(sandbox, kubeconfig, plugin):
+def test_a_plugin_runs_again_once_its_token_is_expired_or_rejected(
+    sandbox, kubeconfig, plugin, clock
+):
     config = kubeconfig(plugin(status={"token": "revoked"}))
     with pytest.raises(errors.Unauthorized):
         config.ours()
-    plugin(status=expiring(sandbox, -1))
+    plugin(status=expiring(sandbox, 3600))
     config.ours()
+    clock.advance(3000)
+    config.ours()
+    assert len(plugin.runs()) == 3
     plugin()
+    clock.advance(1200)
     for _ in range(3):
         config.ours()
     assert len(plugin.runs()) == 4

@@ -6,8 +6,8 @@ import pytest
 
 from tasks.runtime.errors import Unreachable
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import CONFIG_MAPS, name_of
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import CONFIG_MAPS, name_of
 
 # Each event is flushed by itself only if the watch is open when it happens.
 NAMES = [f"note-{index}" for index in range(80)]

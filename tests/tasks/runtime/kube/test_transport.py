@@ -7,8 +7,8 @@ import pytest
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube
 from tasks.runtime.ledger.lease import Claim, Lease, current_claim
-from tasks.runtime.objects import CONFIG_MAPS, NAMESPACES, Resource
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import CONFIG_MAPS, NAMESPACES, Resource
 from tests.support.fleet import invoke
 from tests.support.waiting import eventually
 

@@ -5,7 +5,7 @@ import io
 import os
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
@@ -28,19 +28,17 @@ class Source:
     named: bool  # by the user, and not merely found in a folder or an archive
 
 
-def sources(path: str | Path, limit: int, advice: str) -> Iterator[Source]:
+def sources(path: str | Path, limit: int, advice: str, *, named: bool) -> Iterator[Source]:
     """`limit` holds for each file once unpacked, and for an archive as a whole."""
-    named = str(path) == "-" or not os.path.isdir(path)  # noqa: PTH112 (it never raises)
-    for each in [path] if named else _files_in(Path(path)):
-        origin = Origin(documents.source_name(each), advice)
-        with documents.opened(each) as file:
-            if documents.is_larger(each, limit):
-                raise origin.too_large(limit, _SMALLER)
-            stream = _unpacked(file, _Budget(origin, limit))
-            if stream.peek()[_TAR_MAGIC] == b"ustar":
-                yield from _members(stream, _Budget(origin, limit))
-            else:
-                yield Source(origin, stream, named)
+    origin = Origin(documents.source_name(path), advice)
+    with documents.opened(path) as file:
+        if documents.is_larger(path, limit):
+            raise origin.too_large(limit, _SMALLER)
+        stream = _unpacked(file, _Budget(origin, limit))
+        if stream.peek()[_TAR_MAGIC] == b"ustar":
+            yield from _members(stream, _Budget(origin, limit))
+        else:
+            yield Source(origin, stream, named)
 
 
 def _is_wanted(name: str) -> bool:
@@ -51,15 +49,18 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") and name != ".."
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def files_in(folder: Path, is_excluded: Callable[[Path], bool]) -> Iterator[Path]:
     def refuse(error: OSError) -> NoReturn:
         raise documents.cannot_read(error.filename, error)
 
     for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        folders[:] = sorted(
+            n for n in folders if not (_is_hidden(n) or is_excluded(Path(parent, n)))
+        )
         for name in sorted(files):
-            if _is_wanted(name) and not _is_hidden(name):
-                yield Path(parent, name)
+            path, is_wanted = Path(parent, name), _is_wanted(name) or name == "Kustomization"
+            if is_wanted and not (_is_hidden(name) or is_excluded(path)) and path.is_file():
+                yield path
 
 
 def _members(stream: io.BufferedReader, budget: "_Budget") -> Iterator[Source]:

@@ -9,6 +9,11 @@ _NUMBER = r"\d+(?:\.\d+)?"
 _PART = re.compile(rf"({_NUMBER}) ?(ns|us|µs|ms|s|m|h|d) ?")
 
 
+def now() -> float:
+    """The one source of the time of day. Call it as `clock.now()`, so that a test can move it."""
+    return time.time()
+
+
 def parse_duration(text: str) -> float:
     """Seconds in `90`, `90s` or `1h30m`."""
     text = text.strip()

@@ -3,6 +3,7 @@
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 from tasks.runtime.errors import BadInput
 
@@ -17,7 +18,11 @@ _UNITS = {"m": Fraction(1, 1000), **{unit: Fraction(size) for size, unit in _BIN
 
 
 def parse_bytes(quantity: str | int) -> int:
-    text = str(quantity).strip()
+    return _parsed(str(quantity).strip())
+
+
+@lru_cache(maxsize=1024)  # a cluster has few sizes, and fractions are slow
+def _parsed(text: str) -> int:
     if not (match := _QUANTITY.fullmatch(text)):
         loose = _LOOSE.fullmatch(text)
         advice = f"Write {loose[1]}{loose[2].upper()}i." if loose else "Write one like 20Gi."

@@ -31,10 +31,13 @@ QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota")
 SECRETS = Resource("", "v1", "secrets", "Secret")
 SERVICES = Resource("", "v1", "services", "Service")
 VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", namespaced=False)
+CRON_JOBS = Resource("batch", "v1", "cronjobs", "CronJob")
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
 REVISIONS = Resource("apps", "v1", "controllerrevisions", "ControllerRevision")
 STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")
 ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice")
 INGRESSES = Resource("networking.k8s.io", "v1", "ingresses", "Ingress")
+BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
 STORAGE_CLASSES = Resource(
     "storage.k8s.io", "v1", "storageclasses", "StorageClass", namespaced=False
 )
@@ -70,6 +73,10 @@ def annotations_of(obj: Object) -> dict[str, str]:
 
 def labels_of(obj: Object) -> dict[str, str]:
     return obj["metadata"].get("labels") or {}
+
+
+def finalizers_of(obj: Object) -> list[str]:
+    return obj["metadata"].get("finalizers") or []
 
 
 def owners_of(obj: Object) -> list[Object]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.objects import Object
+from tasks.runtime.values.objects import Object
 
 _FORMS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 

@@ -10,9 +10,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.runtime.config import manifests
-from tasks.runtime.config.manifests import ObjectReader
 from tasks.runtime.errors import BadInput
+from tasks.runtime.reading import manifests
+from tasks.runtime.reading.files import Files
 from tests.support.fleet import invoke
 from tests.tasks.routing.objects import as_list, endpoint, endpoint_slice, service, three_nodes
 
@@ -44,7 +44,7 @@ def archive(files):
 def read(tmp_path):
     def read_content(content):
         (tmp_path / "f").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return list(ObjectReader().read([tmp_path / "f"]))
+        return list(Files([tmp_path / "f"], (), "Correct it.").read(0, "default"))
 
     return read_content
 
@@ -83,12 +83,12 @@ def test_a_folder_gives_its_manifests_and_says_what_it_passed_over(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content)
-    reader = ObjectReader()
-    assert list(reader.read([tmp_path])) == [
+    files = Files([tmp_path], (), "")
+    assert list(files.read(0, "default")) == [
         (PODS[0], f"{tmp_path}/a.yml", 1),
         (PODS[1], f"{tmp_path}/sub/b.json.gz", 1),
     ]
-    assert reader.passed_over == [f"{tmp_path}/values.yaml"]
+    assert [gap.what for gap in files.report().not_checked] == [f"1 file ({tmp_path}/values.yaml)"]
 
 
 @pytest.mark.parametrize("form", ["json", "yaml", "folder"])
@@ -99,10 +99,11 @@ def test_a_real_cluster_info_dump(sandbox, namespace, tmp_path, form):
         sandbox.kubectl(*dump, "--output-directory", tmp_path / "dump")
     else:
         (tmp_path / "dump").write_text(sandbox.kubectl(*dump, "-o", form))
-    reader = ObjectReader()
-    found = [each.obj for each in reader.read([tmp_path / "dump"])]
+    files = Files([tmp_path / "dump"], (), "")
+    found = [each.obj for each in files.read(0, "default")]
+    assert not files.report().findings
     assert [obj["metadata"]["name"] for obj in found if obj["kind"] == "Service"] == ["web"]
-    assert {"Node", "Pod", "Service"} <= reader.listed_kinds
+    assert {"Node", "Pod", "Service"} <= files.objects.listed_kinds
 
 
 FAULTS = {
@@ -137,6 +138,37 @@ def test_the_limit_holds_once_unpacked(read, monkeypatch, content):
     monkeypatch.setattr(manifests, "LIMIT", 2**20)
     with pytest.raises(BadInput, match="limit of 1 MiB"):
         read(content)
+
+
+@pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
+def test_one_object_has_a_limit_that_a_list_has_not(read, monkeypatch, write):
+    monkeypatch.setattr(manifests, "_CHUNK", 2**14)
+    monkeypatch.setattr(manifests, "OBJECT_LIMIT", 2**20)
+    items = [{**PODS[1], "note": "x" * 2**16} for _ in range(32)]
+    assert len(read(write(typed(items)))) == 32
+    with pytest.raises(BadInput, match="one value that is larger than the limit of 1 MiB"):
+        read(write({**PODS[1], "notes": [each["note"] for each in items]}))
+
+
+@pytest.mark.parametrize(
+    ("end", "cause"),
+    [
+        ("a: \x1b\n", "line 61: .*control characters"),
+        ("a: [b\n", "line 62: .*may be cut short"),
+        ("a: ]\n" + "# ü\n" * 99, "line 61: .*node content. Correct"),
+    ],
+    ids=["character", "end", "middle"],
+)
+def test_a_fault_far_into_yaml_has_its_line(read, monkeypatch, end, cause):
+    monkeypatch.setattr(manifests, "_CHUNK", 16)
+    with pytest.raises(BadInput, match=cause):
+        read("kind: Pod\nmetadata: {name: zürich}\n---# next\n" * 20 + end)
+
+
+def test_an_alias_gives_a_value_of_its_own(read):
+    a, b = read("- &a {kind: Pod, metadata: {name: a}}\n- {<<: *a, spec: *a}\n")
+    assert a.obj == b.obj["spec"]
+    assert len({id(each["metadata"]) for each in (a.obj, b.obj, b.obj["spec"])}) == 3
 
 
 DUMP = json.dumps(as_list([*three_nodes(), service(), endpoint_slice(endpoint(1))]), indent=1)

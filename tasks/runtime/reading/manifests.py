@@ -2,19 +2,20 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tasks.runtime.config import documents, json_parser, yaml_parser
 from tasks.runtime.config.origin import MIB, Origin, Piece
-from tasks.runtime.config.sources import Source, sources
 from tasks.runtime.errors import BadInput
-from tasks.runtime.objects import Object, dig
+from tasks.runtime.reading.sources import Source, sources
+from tasks.runtime.values.objects import Object, dig
 
-LIMIT = 256 * MIB  # for each file or archive, once unpacked
-YAML_LIMIT = 32 * MIB  # it is far slower to read
+LIMIT = 4096 * MIB  # for each file or archive, once unpacked
+OBJECT_LIMIT = 256 * MIB  # for one document, or one item of a list, which is held whole
 
 _CHUNK = MIB
 _IS_TABLE = "is kubectl's table or text output, not JSON or YAML"
@@ -24,6 +25,7 @@ _TABLE = re.compile(
 _COMPLAINT = re.compile(
     r"error: |Error from server|Warning: |No resources found|The connection to|[EW]\d{4} "
 )
+_SERVED_GROUP = re.compile(r"((apps|batch|policy|(?!.*config\.)[a-z.]+\.k8s\.io)/)?v1")
 _JSON_START = re.compile(r'\{\s*("|$)|\[\s*(\{|$)')
 _LOGS_START = re.compile(r"^==== START logs for container ", re.MULTILINE)
 _LOGS_END = re.compile(r"==== END logs for container \S+ of pod \S+ ====")
@@ -44,22 +46,15 @@ class ObjectReader:
     def __init__(self, advice: str = "Correct the file.") -> None:
         self._advice = advice
         self.listed_kinds: set[str] = set()  # of typed lists, which count even when empty
-        self.passed_over: list[str] = []  # files in a folder or archive that hold no object
+        self.has_read = False  # an object, or a list
 
-    def read(self, paths: Iterable[str | Path]) -> Iterator[Found]:
-        for path in dict.fromkeys(paths):
-            has_content = False
-            for source in sources(path, LIMIT, self._advice):
-                useful = False
-                for found in self._objects(source):
-                    useful = has_content = True
-                    if found:
-                        yield found
-                if not useful:
-                    self.passed_over.append(source.origin.name)
-            if not has_content:
-                origin = Origin(documents.source_name(path), self._advice)
-                raise origin.fault("is empty, or has no Kubernetes object in JSON or YAML")
+    def read(self, path: str | Path, *, named: bool = True) -> Iterator[Found]:
+        """One file or archive. Unless the user has named it, it may hold anything else."""
+        for source in sources(path, LIMIT, self._advice, named=named):
+            for found in self._objects(source):
+                self.has_read = True
+                if found:
+                    yield found
 
     def _objects(self, source: Source) -> Iterator[Found | None]:
         """Each object, and None for each list."""
@@ -67,12 +62,12 @@ class ObjectReader:
         for piece in _pieces(source):
             value, line, list_kind = piece
             if list_kind is None:
-                if source.named or _resembles_object(value):
+                if source.named or _resembles_object(value, source.origin, line):
                     yield from self._flatten(value, "", source.origin, line, waiting)
                 waiting = []
             elif not list_kind.endswith("List") and not _kind(value):
                 waiting.append(piece)
-            elif source.named or list_kind != "List" or _resembles_object(value):
+            elif source.named or list_kind not in ("List", "") or _has_kind_and_body(value):
                 yield from self._flatten(value, list_kind.removesuffix("List"), source.origin, line)
 
     def _flatten(
@@ -113,9 +108,23 @@ def _kind(value: Any) -> str:
     return kind if isinstance(kind, str) else ""
 
 
-def _resembles_object(value: Any) -> bool:
+def _has_kind_and_body(value: Any) -> bool:
+    kind = _kind(value)
+    return bool(kind and (isinstance(value.get("metadata"), dict) or kind.endswith("List")))
+
+
+def _resembles_object(value: Any, origin: Origin, line: int) -> bool:
     """A folder may also hold a chart's values, a CI file and the like."""
-    return isinstance(value, dict) and not value.keys().isdisjoint(("kind", "metadata", "items"))
+    if not isinstance(value, dict) or _has_kind_and_body(value):
+        return isinstance(value, dict)
+    if _SERVED_GROUP.fullmatch(str(value.get("apiVersion"))) and value.keys() & {
+        "metadata",
+        "spec",
+    }:
+        raise origin.fault(f"an object has no {'metadata' if _kind(value) else 'kind'}", line)
+    if len(value) == 1 and _has_kind_and_body(inner := next(iter(value.values()))):
+        raise origin.fault(f"its {inner['kind']} is nested under a stray key", line)
+    return False
 
 
 def _pieces(source: Source) -> Iterable[Piece]:
@@ -127,29 +136,39 @@ def _pieces(source: Source) -> Iterable[Piece]:
     if _COMPLAINT.match(start):
         raise origin.fault("begins with an error or warning from kubectl, not with its output")
     text = chain([first, second or ""], chunks)
+    as_yaml = partial(yaml_parser.pieces, manifests=True)
     if not _JSON_START.match(start):
-        return _yaml_pieces(text, origin)
+        return _limited(as_yaml, text, origin)
     if second is not None:
-        return json_parser.pieces(text, origin)
+        return _limited(json_parser.pieces, text, origin)
     try:
         return list(json_parser.pieces(text, origin))
     except BadInput as fault:  # as for kubectl, a small file may still be flow-style YAML
         try:
-            return list(_yaml_pieces([first], origin))
+            return list(as_yaml([first], origin))
         except BadInput:
             raise fault from None
 
 
-def _yaml_pieces(chunks: Iterable[str], origin: Origin) -> Iterator[Piece]:
-    parts, size = [], 0
-    for chunk in chunks:
-        parts.append(chunk)
-        if (size := size + len(chunk)) > YAML_LIMIT:
-            raise origin.fault(
-                f"is not JSON, and larger than the limit of {YAML_LIMIT // MIB} MiB for YAML. "
-                f"JSON may have {LIMIT // MIB} MiB"
-            )
-    return yaml_parser.pieces("".join(parts), origin, split_lists=True)
+def _limited(
+    parse: Callable[[Iterator[str], Origin], Iterator[Piece]], text: Iterator[str], origin: Origin
+) -> Iterator[Piece]:
+    """Refuses text that goes on too long with no object ending."""
+    size = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal size
+        for chunk in text:
+            if (size := size + len(chunk)) > OBJECT_LIMIT:
+                cause = (
+                    f"holds one value that is larger than the limit of {OBJECT_LIMIT // MIB} MiB"
+                )
+                raise origin.fault(cause, advice="Give the objects as documents, or in one List.")
+            yield chunk
+
+    for piece in parse(counted(), origin):
+        size = 0
+        yield piece
 
 
 def _text(source: Source) -> Iterator[str]:

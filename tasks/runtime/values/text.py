@@ -10,6 +10,8 @@ _URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 def printable(text: str, *, multiline: bool = False) -> str:
     """Spell out control characters, so that they cannot steer a terminal or forge a log line."""
+    if text.isprintable():
+        return text
     if multiline:
         return "\n".join(printable(line) for line in text.split("\n"))
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -11,8 +11,10 @@ def collector_paused() -> Iterator[None]:
 
     Paused, it runs once afterwards, and frees the cycles of this pass before the next one starts.
     """
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.enable()
+        if was_enabled:
+            gc.enable()

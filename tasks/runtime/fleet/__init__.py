@@ -1,0 +1,1 @@
+"""The running fleet, as commands and metrics see it through Redis."""

@@ -1,0 +1,1 @@
+"""Reads objects from files, from the cluster, or from files laid over the cluster."""

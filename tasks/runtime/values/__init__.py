@@ -1,0 +1,1 @@
+"""Plain values and what can be read off them: objects, names, sizes, times and text."""
