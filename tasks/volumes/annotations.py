@@ -1,17 +1,21 @@
 """What an object's annotations ask for, and what they record of a job."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from typing import Any, Literal, TypeVar
 
 import orjson
 from pydantic import TypeAdapter
 
 from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.objects import CLAIMS, Object, annotations_of, uid_of
-from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.values.objects import CLAIMS, Object, annotations_of, uid_of
+from tasks.runtime.values.quantity import parse_bytes
 
 FORMAT = 1
+
+T = TypeVar("T")
 
 # A request: these prefixes are followed by a template's name.
 SIZE = "size.kubetend.io/"
@@ -26,13 +30,21 @@ EVICT_LEADERS = "kubetend.io/evict-leaders"
 URGENT = "kubetend.io/urgent"  # removed when the job is done
 
 TEMPLATE = "kubetend.io/template"  # "keep" or "recreate"
+TEMPLATE_PATH = "volumeClaimTemplates["  # begins each edit that a recreation asks of a manifest
+
+# Written by the git-first policy while a manifest's template differs from the live one.
+MANIFEST_SIZE = "manifest-size.kubetend.io/"  # followed by the template's name
+MANIFEST_APPLIER = "kubetend.io/manifest-applier"  # the field manager that sent it
 
 # Written by us.
 JOB = "kubetend.io/volumes-job"
 IN_PROGRESS = "kubetend.io/volumes-in-progress"  # a label, so that jobs can be counted
+MOVES = "kubetend.io/moves"  # a label on all that belongs to a move: a hash of its object's key
 NUDGED_AT = "kubetend.io/nudged-at"
 MODIFIED_AT = "kubetend.io/modified-at"  # on a claim
+EARLIER_CHANGES = "kubetend.io/modified-before"  # on a claim: the times before that, for budgets
 MODIFIED_UNDER = "kubetend.io/modified-under"  # on a claim: the UID of its pod at that time
+MOVED_FROM = "kubetend.io/moved-from"  # on a claim: the volume that it had before
 # On a claim: what we last sent. They outlive a `kubectl replace` of the StatefulSet.
 REQUESTED_SIZE = "kubetend.io/requested-size"
 REQUESTED_ATTRIBUTES = "kubetend.io/requested-attributes-class"
@@ -45,6 +57,10 @@ class Want:
     size: str | None = None
     attributes_class: str | None = None
     storage_class: str | None = None
+
+    @property
+    def classes(self) -> "Want":
+        return replace(self, size=None)
 
     def given(self) -> dict[str, str]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -78,8 +94,20 @@ def describe(wants: Wants) -> str:
     return ", ".join(f"{template} to {want}" for template, want in wants.items())
 
 
+def is_for_manifests(key: str) -> bool:
+    options = ALLOW_OWNED, ALLOW_RESTART, EVICT_LEADERS, URGENT, TEMPLATE
+    return key in options or key.startswith(tuple(PREFIXES.values()))
+
+
 def opted_in(obj: Object, option: str) -> bool:
     return annotations_of(obj).get(option, "").strip().lower() == "true"
+
+
+def keeps_template(stateful_set: Object, *, default: bool) -> bool:
+    given = annotations_of(stateful_set).get(TEMPLATE, "").strip().lower()
+    if given not in ("", "keep", "recreate"):
+        raise BadInput(f"Its annotation {TEMPLATE} is {given!r}. Write keep or recreate.")
+    return given == "keep" if given else default
 
 
 def option_key(subject: Object, option: str, template: str) -> str:
@@ -96,6 +124,28 @@ def size_limit(subject: Object, template: str) -> int | None:
         raise BadInput(f"Its annotation {key}: {error}") from None
 
 
+def record(value: Any, owner: Object | None = None) -> str:
+    """A dataclass as the text of an annotation. With an `owner`, it counts on no other object."""
+    stamp = {"uid": uid_of(owner)} if owner else {}
+    return orjson.dumps({"v": FORMAT, **stamp, **asdict(value)}).decode()
+
+
+def read_record(obj: Object, key: str, shape: type[T]) -> T | None:
+    """None also for an annotation that was mangled, or copied from the object that owns it."""
+    try:
+        stored = orjson.loads(annotations_of(obj)[key])
+        if stored["v"] > FORMAT:
+            raise Refused(f"Its annotation {key} is from a newer kubetend. Upgrade this one.")
+        if "uid" in stored and stored["uid"] != uid_of(obj):
+            return None
+        value: T = _adapter(shape).validate_python(stored)  # type: ignore[arg-type]
+    except (KeyError, TypeError, ValueError):
+        return None
+    return value
+
+
+_adapter = cache(TypeAdapter)
+
 Phase = Literal["pending", "running", "done", "stopped", "cancelled"]
 
 
@@ -109,7 +159,7 @@ class JobState:
     evicts: bool = False  # whether finished pods must recover before the next one's turn
     message: str = ""
     reason: str = ""  # why it was cancelled, or what it waited for when it stalled
-    # A direct job carries its own request, in place of the annotations, and keeps the template.
+    # A direct job carries its own request and keeps the template. A lone claim has no other kind.
     direct: bool = False
     urgent: bool = False
     stalled: float = 0.0  # when it gave up its slot
@@ -124,6 +174,16 @@ class JobState:
         return self.phase in ("pending", "running")
 
     @property
+    def has_failed_alone(self) -> bool:
+        """It had its own request, so it is not mended when the annotations are met."""
+        return self.direct and self.phase == "stopped"
+
+    @property
+    def recreates(self) -> bool:
+        """Whether it is under way, and has told the user that the template will change."""
+        return self.phase == "running" and TEMPLATE_PATH in self.message
+
+    @property
     def finished_requests(self) -> dict[str, str]:
         return self.fulfilled | (self.request if self.phase == "done" else {})
 
@@ -133,26 +193,15 @@ class JobState:
 
     def metadata(self, subject: Object) -> Object:
         """The merge patch for `metadata` that records this state."""
-        stored = {"v": FORMAT, "uid": uid_of(subject), **asdict(self)}
         holds_slot = self.phase == "running" and not self.stalled
         return {
-            "annotations": {JOB: orjson.dumps(stored).decode(), NUDGED_AT: None},
+            "annotations": {JOB: record(self, subject), NUDGED_AT: None},
             "labels": {IN_PROGRESS: "true" if holds_slot else None},
         }
 
 
-_JOB_STATE = TypeAdapter(JobState)
-
-
 def job_of(subject: Object) -> JobState | None:
-    """None also for an annotation that was mangled, or copied from another object."""
-    try:
-        stored = orjson.loads(annotations_of(subject)[JOB])
-        if stored["v"] > FORMAT:
-            raise Refused(f"Its annotation {JOB} is from a newer kubetend. Upgrade this one.")
-        return _JOB_STATE.validate_python(stored) if stored["uid"] == uid_of(subject) else None
-    except (KeyError, TypeError, ValueError):
-        return None
+    return read_record(subject, JOB, JobState)
 
 
 def next_job(subject: Object, phase: Phase, request: Mapping[str, str], **fields: Any) -> JobState:
@@ -163,6 +212,31 @@ def next_job(subject: Object, phase: Phase, request: Mapping[str, str], **fields
     return JobState(phase, dict(request), **(history | fields))
 
 
-def direct_job(subject: Object, wants: Wants, *, urgent: bool = False) -> JobState:
-    """Store this on a StatefulSet or a claim to change claims with no `size.` annotation."""
-    return next_job(subject, "pending", as_annotations(wants), direct=True, urgent=urgent)
+def direct_job(claim: Object, wants: Wants, *, urgent: bool = False) -> JobState:
+    """A running job keeps its slot, and takes up the new request."""
+    if (job := job_of(claim)) and job.phase == "running":
+        return replace(job, request=as_annotations(wants), urgent=urgent)
+    return next_job(claim, "pending", as_annotations(wants), direct=True, urgent=urgent)
+
+
+def reopening(live: Object, wants: Wants) -> dict[str, str]:
+    """Asking from the shell restarts a job that has ended, and applies a finished class anew."""
+    job = job_of(live)
+    classes = as_annotations({name: want.classes for name, want in wants.items()})
+    if job is None or job.phase != "running":
+        if job and job.phase == "done" and not classes:
+            return {}
+        job = next_job(live, "pending", {})
+    fulfilled = {key: value for key, value in job.fulfilled.items() if key not in classes}
+    job = replace(job, fulfilled=fulfilled, direct=False)
+    return {JOB: job.metadata(live)["annotations"][JOB]}
+
+
+def annotated(obj: Object, changes: Mapping[str, str | None]) -> Object:
+    result = copy.deepcopy(obj)
+    merged = {**annotations_of(obj), **changes}
+    if kept := {key: value for key, value in merged.items() if value is not None}:
+        result["metadata"]["annotations"] = kept
+    else:
+        result["metadata"].pop("annotations", None)
+    return result

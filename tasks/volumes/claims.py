@@ -4,14 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tasks.runtime.clock import parse_time
-from tasks.runtime.objects import Object, annotations_of, condition_of, dig, name_of
-from tasks.runtime.quantity import format_bytes, parse_bytes
-from tasks.volumes.annotations import MODIFIED_AT, REQUESTED_SIZE
+from tasks.runtime.values.clock import format_time, parse_time
+from tasks.runtime.values.objects import Object, annotations_of, condition_of, dig, name_of
+from tasks.runtime.values.quantity import format_bytes, parse_bytes
+from tasks.volumes.annotations import (
+    EARLIER_CHANGES,
+    MODIFIED_AT,
+    MODIFIED_UNDER,
+    REQUESTED_ATTRIBUTES,
+    REQUESTED_SIZE,
+)
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+PROTECTION = "kubernetes.io/pvc-protection"
 # CSI gives FailedPrecondition for a volume that is in use. Older drivers say it in words.
-_IN_USE = re.compile(r"FailedPrecondition|\bdetach|\boffline\b", re.IGNORECASE)
+_IN_USE = re.compile(r"FailedPrecondition|\bdetach|\bunattached\b|\boffline\b", re.IGNORECASE)
+_MOST_CHANGES = 100  # that a budget can count
 
 
 def requested_bytes(claim_or_template: Object) -> int:
@@ -35,6 +43,23 @@ def is_bound(claim: Object) -> bool:
 def modified_at(claim: Object) -> float:
     """When we last sent this claim a change; 0 if never."""
     return parse_time(annotations_of(claim).get(MODIFIED_AT)) or 0.0
+
+
+def changes_of(claim: Object) -> tuple[float, ...]:
+    """When we sent this claim each of its last changes, oldest first."""
+    earlier = map(parse_time, annotations_of(claim).get(EARLIER_CHANGES, "").split(","))
+    return tuple(filter(None, (*earlier, modified_at(claim))))
+
+
+def marks_for(claim: Object, spec: Object, pod_uid: str | None, now: float) -> Object:
+    """The annotations that go with a change to the claim's spec, in the same write."""
+    sent = {
+        REQUESTED_SIZE: dig(spec, "resources", "requests", "storage"),
+        REQUESTED_ATTRIBUTES: spec.get("volumeAttributesClassName"),
+        EARLIER_CHANGES: ",".join(map(format_time, changes_of(claim)[1 - _MOST_CHANGES :])),
+    }
+    marks = {key: value for key, value in sent.items() if value}
+    return {**marks, MODIFIED_AT: format_time(now), MODIFIED_UNDER: pod_uid}
 
 
 def last_seen(event: Object) -> float:

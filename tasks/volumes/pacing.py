@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable
 
-from tasks.runtime.clock import parse_time
-from tasks.runtime.objects import Object, annotations_of, dig, is_terminating, name_of, uid_of
-from tasks.runtime.quantity import format_bytes
+from tasks.runtime.values.clock import parse_time
+from tasks.runtime.values.objects import (
+    Object,
+    annotations_of,
+    dig,
+    is_terminating,
+    name_of,
+    uid_of,
+)
+from tasks.runtime.values.quantity import format_bytes
 from tasks.volumes.annotations import (
     JOB,
     MODIFIED_UNDER,

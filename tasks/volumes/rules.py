@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.objects import (
+from tasks.runtime.values.objects import (
     Object,
     annotations_of,
     condition_of,
@@ -13,9 +13,11 @@ from tasks.runtime.objects import (
     name_of,
     uid_of,
 )
-from tasks.runtime.quantity import format_bytes, parse_bytes
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.quantity import format_bytes, parse_bytes
+from tasks.runtime.values.text import did_you_mean
 from tasks.volumes.annotations import (
+    REQUESTED_ATTRIBUTES,
+    TEMPLATE_PATH,
     JobState,
     Want,
     Wants,
@@ -34,6 +36,8 @@ from tasks.volumes.claims import (
     requested_bytes,
 )
 from tasks.volumes.statefulsets import ordinal_in, ordinals_of, templates_of
+
+MOST_GROWTH = 10  # times the present size, unless more is confirmed
 
 
 @dataclass(frozen=True)
@@ -124,9 +128,17 @@ class Plan:
 
 
 def make_plan(
-    survey: Survey, wants: Wants, *, job: JobState | None = None, keep_template: bool = False
+    survey: Survey,
+    wants: Wants,
+    *,
+    job: JobState | None = None,
+    for_templates: Wants | None = None,
+    for_leftovers: Wants | None = None,
 ) -> Plan:
-    """Raises for a request that is wrong as a whole. A claim's own problem is its obstacle."""
+    """Raises for a request that is wrong as a whole. A claim's own problem is its obstacle.
+
+    The templates, and the claims that no replica uses, may get only a part of the request.
+    """
     templates = copy.deepcopy(templates_of(survey.subject))
     fulfilled = wants_in(job.finished_requests) if job else {}
     by_ordinal: dict[int, list[ClaimChange]] = {}
@@ -139,13 +151,19 @@ def make_plan(
         check_classes(name, still_open, template, survey)
         for ordinal, claim in survey.claims_of(name).items():
             applies = want if _takes_fulfilled_classes(claim, template, want) else still_open
+            if job is None and _was_changed_back(claim, want):
+                applies = Want(want.size)
             pod, leftover = survey.pods.get(ordinal), survey.is_leftover(ordinal)
-            change = plan_claim(claim, name, applies, survey, pod, leftover=leftover)
-            by_ordinal.setdefault(ordinal, []).append(change)
-        size = size_in(name, want)
-        if not keep_template:
+            if leftover and for_leftovers is not None:
+                applies = replace(applies, size=for_leftovers.get(name, Want()).size)
+            if applies.given() or not leftover:
+                change = plan_claim(claim, name, applies, survey, pod, leftover=leftover)
+                by_ordinal.setdefault(ordinal, []).append(change)
+        size_in(name, want)  # also where there is no claim
+        if its := (wants if for_templates is None else for_templates).get(name):
+            size = size_in(name, its)
             moves = size and (size > requested_bytes(template) or _corrects(template, size, job))
-            edits += _retarget(template, want, size if moves else None)
+            edits += _retarget(template, its, size if moves else None)
     steps = [
         PodStep(ordinal, f"{name_of(survey.subject)}-{ordinal}", survey.pods.get(ordinal), changes)
         for ordinal, changes in sorted(by_ordinal.items())
@@ -188,8 +206,23 @@ def check_no_shrink(
     if size and size < least and not _corrects(template, size, job):
         raise Refused(
             f"{want.size} would shrink {name} from {format_bytes(least)}, and volumes only grow. "
-            f"Ask for at least {format_bytes(least)}."
+            f"Ask for at least {format_bytes(least)}, or copy it with `kubetend volumes move`."
         )
+
+
+def leaps(survey: Survey, plan: Plan) -> list[ClaimChange]:
+    """The changes that grow more than tenfold, where no max-size or peer shows that it is meant."""
+
+    def is_leap(change: ClaimChange) -> bool:
+        size, holders = change.size or 0, (survey.subject, change.claim)
+        peers = (other.claim for other in plan.changes if other.template == change.template)
+        return (
+            size > MOST_GROWTH * (capacity_bytes(change.claim) or requested_bytes(change.claim))
+            and all(size_limit(holder, change.template) is None for holder in holders)
+            and all(requested_bytes(peer) < size for peer in peers)
+        )
+
+    return [c for c in plan.changes if "resources" in c.patch and is_leap(c)]
 
 
 def _corrects(template: Object, size: int, job: JobState | None) -> bool:
@@ -211,6 +244,13 @@ def _takes_fulfilled_classes(claim: Object, template: Object, want: Want) -> boo
     has = claim["spec"].get("volumeAttributesClassName")
     as_born = not modified_at(claim) and has == template["spec"].get("volumeAttributesClassName")
     return bool(as_born or has == (want.attributes_class or want.storage_class))
+
+
+def _was_changed_back(claim: Object, want: Want) -> bool:
+    """Tells that a class was fulfilled, where a `kubectl replace` has taken the job's record."""
+    sent = annotations_of(claim).get(REQUESTED_ATTRIBUTES)
+    is_wanted = sent is not None and sent == (want.attributes_class or want.storage_class)
+    return is_wanted and sent != claim["spec"].get("volumeAttributesClassName")
 
 
 def _events_about(claim: Object, pod: Object | None, events: Iterable[Object]) -> list[Object]:
@@ -244,25 +284,16 @@ def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
                 f"{claim} may not grow past {format_bytes(limit)}. Ask for less, or raise "
                 f"{option_key(holder, 'max-size', change.template)} on {name_of(holder)}."
             )
-    class_name = class_of(change.claim)
-    storage_class = (survey.storage_classes or {}).get(class_name or "")
-    may_read_classes = survey.storage_classes is not None
-    if "resources" in patch and may_read_classes:
-        if storage_class is None:
-            return (
-                f"{claim} has no existing StorageClass, so it cannot grow. Move its data instead."
-            )
-        if not storage_class.get("allowVolumeExpansion"):
-            return (
-                f"{claim} has class {class_name}, which cannot expand. "
-                "Set allowVolumeExpansion on that class, if its driver supports it."
-            )
+    if "resources" in patch and (cause := class_obstacle(change.claim, survey.storage_classes)):
+        return cause
+    storage_class = (survey.storage_classes or {}).get(class_of(change.claim) or "")
     if (target := patch.get("volumeAttributesClassName")) and survey.attributes_classes is not None:
         attributes = survey.attributes_classes.get(target)
         if attributes is None and not want.attributes_class:
             return (
-                f"{claim} cannot change its class. Create a VolumeAttributesClass named {target} "
-                "with that class's parameters, and it will be applied instead."
+                f"{claim} cannot move to another class. Create a VolumeAttributesClass named "
+                f"{target} to give it that class's speed. For another zone or driver, or a class "
+                "that can expand, copy it with `kubetend volumes move`."
             )
         if attributes is None:
             advice = did_you_mean(target, survey.attributes_classes)
@@ -273,8 +304,26 @@ def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
         if storage_class and (others := drivers - {storage_class["provisioner"]}):
             return (
                 f"{claim} belongs to driver {storage_class['provisioner']}, but {target} is for "
-                f"{min(others)}. Choose a class of the same driver."
+                f"{min(others)}. Choose a class of the same driver, or use `kubetend volumes move`."
             )
+    return ""
+
+
+def class_obstacle(claim: Object, classes: Mapping[str, Object] | None) -> str:
+    """Why its class keeps a claim from growing. Where they cannot be read, a dry run tells."""
+    if classes is None:
+        return ""
+    if (found := classes.get(class_of(claim) or "")) is None:
+        return (
+            f"Claim {name_of(claim)} has no existing StorageClass, so it cannot grow. "
+            "Copy it to one with `kubetend volumes move --storage-class`."
+        )
+    if not found.get("allowVolumeExpansion"):
+        return (
+            f"Claim {name_of(claim)} has class {class_of(claim)}, which cannot expand. "
+            "Set allowVolumeExpansion on that class, if its driver supports it, or copy it to a "
+            "larger disk with `kubetend volumes move`."
+        )
     return ""
 
 
@@ -311,5 +360,5 @@ def _retarget(template: Object, want: Want, size: int | None) -> list[str]:
     for key, value in classes.items():
         if value not in (None, spec.get(key)):
             spec[key] = changed[key] = str(value)
-    path = f"volumeClaimTemplates[{name_of(template)}].spec"
+    path = f"{TEMPLATE_PATH}{name_of(template)}].spec"
     return [f"{path}.{key} to {value}" for key, value in changed.items()]

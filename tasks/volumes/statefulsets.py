@@ -2,7 +2,7 @@
 
 import re
 
-from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of, owners_of
+from tasks.runtime.values.objects import Object, dig, labels_of, name_of, owners_of
 
 _MOST_SCALED_AWAY = 1000  # a larger number is more likely a date on a copy
 
@@ -41,30 +41,6 @@ def controller_of(obj: Object) -> Object | None:
     return next((owner for owner in owners_of(obj) if owner.get("controller")), None)
 
 
-def manifest_of(stateful_set: Object) -> str:
-    """Where the templates are written down."""
-    release = annotations_of(stateful_set).get("meta.helm.sh/release-name")
-    return f"the values of Helm release {release}" if release else "its manifest"
-
-
-# A prefix of the labels, annotations or field managers that each tool leaves, most telling first.
-_TOOLS = {
-    "Argo CD": ("argocd.argoproj.io/", "argocd-"),
-    "Flux": ("kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/", "kustomize-controller"),
-    "Helm": ("meta.helm.sh/", "helm"),
-    "`kubectl apply`": ("kubectl.kubernetes.io/last-applied-configuration",),
-}
-
-
-def manager_of(stateful_set: Object) -> str | None:
-    """Whatever will write the set again from its own copy of the templates."""
-    if owner := controller_of(stateful_set):
-        return f"{owner['kind']} {owner['name']}"
-    entries = stateful_set["metadata"].get("managedFields") or []
-    traces = [*labels_of(stateful_set), *annotations_of(stateful_set)]
-    traces += [entry.get("manager", "") for entry in entries]
-    for tool, prefixes in _TOOLS.items():
-        if any(trace.startswith(prefixes) for trace in traces):
-            return tool
-    appliers = (e for e in entries if e["operation"] == "Apply" and "f:spec" in e["fieldsV1"])
-    return next((f"server-side apply ({entry['manager']})" for entry in appliers), None)
+def is_observed(stateful_set: Object) -> bool:
+    seen = dig(stateful_set, "status", "observedGeneration")
+    return bool(seen == stateful_set["metadata"]["generation"])

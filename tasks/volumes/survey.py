@@ -1,13 +1,12 @@
 """Reads what bears on an object's volumes from the cluster."""
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from tasks.runtime import selectors
 from tasks.runtime.errors import Forbidden, NotServed
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import clock, selectors
+from tasks.runtime.values.objects import (
     ATTRIBUTES_CLASSES,
     CLAIMS,
     EVENTS,
@@ -21,54 +20,74 @@ from tasks.runtime.objects import (
     name_of,
     namespace_of,
 )
+from tasks.runtime.values.refs import ObjectRef
 from tasks.volumes.claims import capacity_bytes, is_bound, modified_at, requested_bytes
-from tasks.volumes.keys import CLAIM, Key
+from tasks.volumes.keys import CLAIM
 from tasks.volumes.rules import Survey, is_ready
 from tasks.volumes.statefulsets import could_have_made, ordinal_in, templates_of
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"  # the pods that may mount a claim
 
 _WARNINGS = ("VolumeResizeFailed", "VolumeModifyFailed")
 _EVENTS_AFTER = 2.0  # a change that is over sooner costs no list of Events
 
 
-def find_subject(kube: Kube, key: Key) -> Object | None:
+def find_subject(kube: Kube, key: ObjectRef) -> Object | None:
     if key.kind == CLAIM:  # the fleet may list claims, but not get them
         return next(kube.list(CLAIMS, key.namespace, fields=f"metadata.name={key.name}"), None)
     return kube.find(STATEFUL_SETS, key.namespace, key.name)
 
 
-def take_survey(kube: Kube, stateful_set: Object) -> Survey:
-    name, namespace = name_of(stateful_set), namespace_of(stateful_set)
-    pods = {
-        ordinal: pod
-        for pod in selected(kube, PODS, stateful_set)
-        if (ordinal := ordinal_in(name_of(pod), name)) is not None
-    }
-    named = Survey(stateful_set, list(kube.list(CLAIMS, namespace)), pods, None, None)
-    claims, leftovers, namesakes = [], [], []
-    for template in templates_of(stateful_set):
+def take_survey(kube: Kube, subject: Object) -> Survey:
+    namespace = namespace_of(subject)
+
+    def unfinished() -> Iterator[Object]:
+        return kube.list(PODS, namespace, fields=UNFINISHED)
+
+    if subject["kind"] == CLAIM:
+        claims, pods = [subject], [p for p in unfinished() if name_of(subject) in claims_of_pod(p)]
+    else:
+        pods, claims = selected(kube, PODS, subject), list(kube.list(CLAIMS, namespace))
+    survey = survey_of(
+        subject, claims, pods, lambda: (c for pod in unfinished() for c in claims_of_pod(pod))
+    )
+    return replace(
+        survey,
+        storage_classes=classes_of(kube, STORAGE_CLASSES),
+        attributes_classes=classes_of(kube, ATTRIBUTES_CLASSES),
+        events=_driver_warnings(kube, namespace) if any(map(_lingers, survey.claims)) else (),
+    )
+
+
+def survey_of(
+    subject: Object,
+    claims: Sequence[Object],
+    pods: Sequence[Object],
+    mounted: Callable[[], Iterable[str]],
+) -> Survey:
+    """`pods` are the subject's own. `mounted` names the claims that any pod has."""
+    if subject["kind"] == CLAIM:
+        return Survey(subject, claims, {0: max(pods, key=is_ready)} if pods else {}, None, None)
+    numbered = ((ordinal_in(name_of(pod), name_of(subject)), pod) for pod in pods)
+    named = Survey(subject, claims, {n: pod for n, pod in numbered if n is not None}, None, None)
+    own, leftovers, namesakes = [], [], []
+    for template in templates_of(subject):
         for ordinal, claim in named.claims_of(template).items():
             # A replica mounts its claim by name, even one made by hand that has no labels.
             if not named.is_leftover(ordinal):
-                claims.append(claim)
-            elif could_have_made(stateful_set, claim, ordinal):
+                own.append(claim)
+            elif could_have_made(subject, claim, ordinal):
                 leftovers.append(claim)
             else:
                 namesakes.append(name_of(claim))
-    if leftovers:
-        mounted = {claim for pod in kube.list(PODS, namespace) for claim in _mounts(pod)}
-        claims += [claim for claim in leftovers if name_of(claim) not in mounted]
-        namesakes += [name_of(claim) for claim in leftovers if name_of(claim) in mounted]
-    return _with_surroundings(kube, replace(named, claims=claims, namesakes=namesakes))
+    in_use = set(mounted()) if leftovers else set()
+    own += [claim for claim in leftovers if name_of(claim) not in in_use]
+    namesakes += [name_of(claim) for claim in leftovers if name_of(claim) in in_use]
+    return replace(named, claims=own, namesakes=namesakes)
 
 
-def survey_claim(kube: Kube, claim: Object) -> Survey:
-    users = [
-        pod
-        for pod in kube.list(PODS, namespace_of(claim))
-        if name_of(claim) in _mounts(pod) and pod["status"]["phase"] not in ("Succeeded", "Failed")
-    ]
-    pods = {0: max(users, key=is_ready)} if users else {}
-    return _with_surroundings(kube, Survey(claim, [claim], pods, None, None))
+def has_ended(pod: Object) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def selected(kube: Kube, resource: Resource, stateful_set: Object) -> list[Object]:
@@ -85,24 +104,16 @@ def claims_by_volume(pod_spec: Object) -> dict[str, str]:
     return {volume["name"]: volume["persistentVolumeClaim"]["claimName"] for volume in volumes}
 
 
-def _mounts(pod: Object) -> Iterable[str]:
-    return claims_by_volume(pod["spec"]).values()
-
-
-def _with_surroundings(kube: Kube, survey: Survey) -> Survey:
-    lingers = any(map(_lingers, survey.claims))
-    return replace(
-        survey,
-        storage_classes=_by_name(kube, STORAGE_CLASSES),
-        attributes_classes=_by_name(kube, ATTRIBUTES_CLASSES),
-        events=_driver_warnings(kube, namespace_of(survey.subject)) if lingers else (),
-    )
+def claims_of_pod(pod: Object) -> list[str]:
+    """A generic ephemeral volume is a claim too, named after the pod and the volume."""
+    ephemeral = (v["name"] for v in pod["spec"].get("volumes") or [] if "ephemeral" in v)
+    return [*claims_by_volume(pod["spec"]).values(), *(f"{name_of(pod)}-{v}" for v in ephemeral)]
 
 
 def _lingers(claim: Object) -> bool:
     short = requested_bytes(claim) > capacity_bytes(claim)
     changing = is_bound(claim) and bool(short or dig(claim, "status", "modifyVolumeStatus"))
-    return changing and time.time() - modified_at(claim) > _EVENTS_AFTER
+    return changing and clock.now() - modified_at(claim) > _EVENTS_AFTER
 
 
 def _driver_warnings(kube: Kube, namespace: str) -> Sequence[Object] | None:
@@ -114,7 +125,7 @@ def _driver_warnings(kube: Kube, namespace: str) -> Sequence[Object] | None:
         return None
 
 
-def _by_name(kube: Kube, resource: Resource) -> dict[str, Object] | None:
+def classes_of(kube: Kube, resource: Resource) -> dict[str, Object] | None:
     try:
         return {name_of(each): each for each in kube.list(resource)}
     except NotServed:

@@ -8,19 +8,19 @@ the next is woken when it leaves. It never expires; losing it loses the order, a
 rebuilds it.
 """
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from redis.exceptions import LockError
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import CLAIMS, REVISIONS, STATEFUL_SETS
 from tasks.runtime.outcome import Outcome, wait
-from tasks.runtime.text import plural
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import CLAIMS, REVISIONS, STATEFUL_SETS
+from tasks.runtime.values.refs import ObjectRef
+from tasks.runtime.values.text import plural
 from tasks.volumes import reasons
 from tasks.volumes.annotations import IN_PROGRESS
-from tasks.volumes.keys import Key
 from tasks.volumes.recreation import backups
 from tasks.volumes.settings import VolumesSettings
 
@@ -34,7 +34,7 @@ class Queue:
         self._line = runtime.store.key("volumes", "queue")
 
     @contextmanager
-    def slot(self, key: Key) -> Iterator[Outcome | None]:
+    def slot(self, key: ObjectRef) -> Iterator[Outcome | None]:
         """Yields how to wait, or None if the job may start. Mark the job inside the block."""
         lock = self._redis.lock(self._runtime.store.key("volumes", "admission"), timeout=10)
         if not lock.acquire(blocking_timeout=0.5):
@@ -46,12 +46,12 @@ class Queue:
             with suppress(LockError):
                 lock.release()
 
-    def still_waiting(self, key: Key) -> Outcome | None:
+    def still_waiting(self, key: ObjectRef) -> Outcome | None:
         """Spares a job that is already in line the checks of its start."""
         in_line = self._redis.zscore(self._line, str(key)) is not None
         return self._wait_if_full(key) if in_line else None
 
-    def leave(self, key: Key) -> bool:
+    def leave(self, key: ObjectRef) -> bool:
         return bool(self._redis.zrem(self._line, str(key)))
 
     def first(self) -> list[str]:
@@ -60,22 +60,23 @@ class Queue:
     def keys(self) -> list[str]:
         return [str(key) for key in self._redis.zrange(self._line, 0, -1)]
 
-    def _wait_if_full(self, key: Key) -> Outcome | None:
+    def _wait_if_full(self, key: ObjectRef) -> Outcome | None:
         busy = len(self._in_progress())
         if busy < self._runtime.settings.section(VolumesSettings).max_in_progress:
             return None
         why = f"{plural(busy, 'job')} in progress (volumes.max_in_progress); --urgent goes first"
         return self._join(key, why, poll=_FIRST_POLL)
 
-    def _join(self, key: Key, why: str, *, poll: float) -> Outcome:
-        self._redis.zadd(self._line, {str(key): time.time()}, nx=True)
+    def _join(self, key: ObjectRef, why: str, *, poll: float) -> Outcome:
+        self._redis.zadd(self._line, {str(key): clock.now()}, nx=True)
         delay = poll if self.first() == [str(key)] else _LATER_POLL
         return wait(delay, f"queued: {why}", reason=reasons.QUEUED)
 
-    def _in_progress(self) -> set[Key | None]:
-        kube, busy = self._runtime.kube, set[Key | None]()
+    def _in_progress(self) -> set[ObjectRef | None]:
+        kube, busy = self._runtime.kube, set[ObjectRef | None]()
         for scope in self._runtime.settings.scopes:
-            for resource in (STATEFUL_SETS, CLAIMS):
-                busy.update(map(Key.of, kube.list(resource, scope, labels=IN_PROGRESS)))
-            busy.update(map(backups.key_of, kube.list(REVISIONS, scope, labels=backups.LABEL)))
+            for resource in (STATEFUL_SETS, CLAIMS, REVISIONS):  # the last for moves
+                busy.update(map(ObjectRef.of, kube.list(resource, scope, labels=IN_PROGRESS)))
+            saved = map(backups.Backup, kube.list(REVISIONS, scope, labels=backups.LABEL))
+            busy.update(backups.key_of(each.object) for each in saved if not each.is_in_doubt)
         return busy

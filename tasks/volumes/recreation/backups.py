@@ -11,17 +11,27 @@ from dataclasses import dataclass
 
 import orjson
 
-from tasks.runtime.clock import parse_time
 from tasks.runtime.errors import AlreadyExists, Conflict, NotFound, Refused
+from tasks.runtime.findings.finding import Finding
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import REVISIONS, Object, annotations_of, name_of, namespace_of, uid_of
-from tasks.volumes import keys
-from tasks.volumes.keys import Key
+from tasks.runtime.values.clock import parse_time
+from tasks.runtime.values.objects import (
+    REVISIONS,
+    Object,
+    annotations_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
+from tasks.runtime.values.refs import ObjectRef
+from tasks.volumes import codes, keys
 
 FORMAT = 1
 LABEL = "kubetend.io/recreates"  # a hash, since a name may be too long for a label
 STATEFUL_SET = "kubetend.io/statefulset"
 SUCCESSOR = "kubetend.io/successor"
+ORPHANING = "kubetend.io/orphaning"
+_UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,16 @@ class Backup:
         return parse_time(self.object["metadata"]["creationTimestamp"]) or 0.0
 
     @property
+    def is_orphaning(self) -> bool:
+        """Whether the orphaning delete is known to have been accepted."""
+        return annotations_of(self.object).get(ORPHANING) == "true"
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the set went with its pods, and only its owner can say who deleted it."""
+        return annotations_of(self.object).get(ORPHANING) == _UNKNOWN
+
+    @property
     def successor(self) -> str | None:
         """The UID of the set that took its place. Once there is one, no other is created."""
         return annotations_of(self.object).get(SUCCESSOR)
@@ -64,10 +84,10 @@ def version_of(stateful_set: Object) -> int:
     return int(stateful_set["metadata"]["resourceVersion"])
 
 
-def key_of(revision: Object) -> Key | None:
+def key_of(revision: Object) -> ObjectRef | None:
     """The StatefulSet that a ControllerRevision is a backup of."""
     name = annotations_of(revision).get(STATEFUL_SET)
-    return Key(keys.STATEFUL_SET, namespace_of(revision), name) if name else None
+    return ObjectRef(keys.STATEFUL_SET, namespace_of(revision), name) if name else None
 
 
 def labels_for(name: str) -> dict[str, str]:
@@ -105,9 +125,12 @@ def new_backup(
     return Backup({"metadata": metadata, "revision": 0, "data": data})
 
 
-def save(kube: Kube, backup: Backup) -> None:
-    with suppress(AlreadyExists):  # the name says that it is of this very version
-        kube.create(REVISIONS, {**backup.object, "data": _as_go_writes(backup.object["data"])})
+def save(kube: Kube, backup: Backup) -> Backup | None:
+    """None if it was saved before: its name says that it is of this very version."""
+    with suppress(AlreadyExists):
+        data = _as_go_writes(backup.object["data"])
+        return Backup(kube.create(REVISIONS, {**backup.object, "data": data}))
+    return None
 
 
 def try_writes(kube: Kube, backup: Backup) -> None:
@@ -117,6 +140,27 @@ def try_writes(kube: Kube, backup: Backup) -> None:
     with suppress(NotFound, Conflict):  # either comes only after authorization has passed
         metadata = {**backup.object["metadata"], "resourceVersion": "1"}
         kube.patch(REVISIONS, {"metadata": metadata}, {}, dry_run=True)
+
+
+def note_orphaning(kube: Kube, backup: Backup) -> None:
+    kube.patch(REVISIONS, backup.object, {"metadata": {"annotations": {ORPHANING: "true"}}})
+
+
+def note_doubt(kube: Kube, backup: Backup) -> None:
+    kube.patch(REVISIONS, backup.object, {"metadata": {"annotations": {ORPHANING: _UNKNOWN}}})
+
+
+def about_doubt(backups: Sequence[Backup]) -> Finding:
+    key, names = ObjectRef.of(backups[-1].predecessor), [backup.name for backup in backups]
+    kubectl = f"kubectl -n {key.namespace}"
+    return codes.DELETED_MEANWHILE.about(
+        key,
+        "The StatefulSet was deleted with its pods just as it was to be recreated. That may be "
+        "its owner's wish, so it is not brought back, but its backup is kept.",
+        f"To have it back, deploy it, or run `{kubectl} annotate controllerrevision {names[-1]} "
+        f"--overwrite {ORPHANING}=true`. If it should be gone, run `{kubectl} delete "
+        f"controllerrevision {' '.join(names)}`.",
+    )
 
 
 def name_successor(kube: Kube, backup: Backup, successor: Object) -> Backup:

@@ -6,45 +6,53 @@ from contextlib import suppress
 
 import orjson
 
-from tasks.runtime import selectors
 from tasks.runtime.errors import AlreadyExists, ApiError, Invalid, NotServed, Refused, Vetoed
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import selectors
+from tasks.runtime.values.objects import (
     QUOTAS,
     STATEFUL_SETS,
     Object,
     Resource,
     dig,
+    finalizers_of,
     is_terminating,
     name_of,
     namespace_of,
     owners_of,
     uid_of,
 )
-from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.values.quantity import parse_bytes
 from tasks.volumes.recreation import backups, rules
 
 _SET_COUNT = "count/statefulsets.apps"
 
 
+def check_writes(kube: Kube, backup: backups.Backup) -> None:
+    try:
+        backups.try_writes(kube, backup)
+    except (Vetoed, Invalid) as error:
+        raise Refused(f"A dry run of its backup failed. {error} Remove that cause.") from error
+
+
 def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object]) -> None:
     """Nothing is deleted that could not be created again."""
-    if finalizers := stateful_set["metadata"].get("finalizers"):
+    if finalizers := finalizers_of(stateful_set):
         raise Refused(
             f"Its finalizer {finalizers[0]} would treat recreation as a real deletion. "
-            "Pass --keep-template, or remove it for the length of the job."
+            "Remove it until the set is recreated."
         )
     if selectors.matches(
         stateful_set["spec"]["selector"], backups.labels_for(name_of(stateful_set))
     ):
         raise Refused(
             "Its selector requires no label, so it would adopt and discard our backup of it. "
-            "Pass --keep-template, or recreate it by hand."
+            "Recreate it by hand."
         )
     namespace = namespace_of(stateful_set)
     successor = rules.successor_of(stateful_set, templates, "dry-run")
     # With all that is restored afterwards: a reference to an owner may need rights of its own.
-    successor["spec"][rules.RETENTION] = rules.retention_after(stateful_set)
+    successor["spec"][rules.RETENTION] = rules.retention_after(stateful_set, templates)
     owners = [owner for owner in owners_of(stateful_set) if find_owner(kube, namespace, owner)]
     successor["metadata"]["ownerReferences"] = owners
     try:
@@ -54,13 +62,11 @@ def check_successor(kube: Kube, stateful_set: Object, templates: Sequence[Object
     except (Vetoed, Invalid) as error:
         if exceeds_set_quota(error) and _deletion_makes_room(kube, namespace):
             return  # the quota is checked last, so all else has passed
-        raise Refused(
-            f"It could not be created again. {error} Remove that cause, or pass --keep-template."
-        ) from error
+        raise Refused(f"It could not be created again. {error} Remove that cause.") from error
     if altered:
         raise Refused(
             f"Admission would change {' and '.join(altered)} if it were created again, which can "
-            "restart every pod. Exempt it from that webhook or policy, or pass --keep-template."
+            "restart every pod. Exempt it from that webhook or policy."
         )
 
 

@@ -1,48 +1,59 @@
 """Replaces a StatefulSet with one that has new templates, under its running pods.
 
-    save a backup -> orphan-delete -> create -> confirm -> restore -> await adoption -> discard
+    save a backup -> release the claims -> orphan-delete -> create -> confirm -> restore
+    -> await adoption -> discard
 
 Any worker may take up the job after any of these steps, and one that was paused may repeat a step
 at any later time. So each step is chosen from live reads, and each write is guarded or harmless.
 """
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from tasks.runtime.clock import format_time, parse_time
 from tasks.runtime.errors import AlreadyExists, Conflict, Refused
 from tasks.runtime.kube import Kube, events
-from tasks.runtime.objects import (
+from tasks.runtime.outcome import Outcome, done, wait
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time, parse_time
+from tasks.runtime.values.objects import (
     REVISIONS,
     STATEFUL_SETS,
     Object,
     annotations_of,
+    finalizers_of,
     is_terminating,
     name_of,
     namespace_of,
     owners_of,
     uid_of,
 )
-from tasks.runtime.outcome import Outcome, done, wait
+from tasks.runtime.values.refs import ObjectRef
 from tasks.volumes import findings
 from tasks.volumes.annotations import NUDGED_AT, JobState, job_of
-from tasks.volumes.keys import Key
+from tasks.volumes.deploys.managers import manifest_of
+from tasks.volumes.deploys.writes import give_back_fields
 from tasks.volumes.reasons import BLOCKED, PROGRESSING
-from tasks.volumes.recreation import backups, rules
+from tasks.volumes.recreation import backups, retention, rules
 from tasks.volumes.recreation.backups import Backup
 from tasks.volumes.recreation.preflight import check_successor, find_owner
-from tasks.volumes.recreation.rules import PROVISIONAL, RETAIN_ALL, RETENTION, ROLLOUT_HELD
-from tasks.volumes.rules import Plan, Survey
+from tasks.volumes.recreation.rules import (
+    PROVISIONAL,
+    RETAIN_ALL,
+    RETAINED,
+    RETENTION,
+    ROLLOUT_HELD,
+)
+from tasks.volumes.rules import Survey
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.statefulsets import manifest_of, templates_of
+from tasks.volumes.statefulsets import is_observed, templates_of
 from tasks.volumes.survey import dependents_of, selected, take_survey
 
 _SOON = 0.1  # the set is away, so lost pods are not being replaced
 _UNHURRIED = 2.0
 _NUDGE_EVERY = 10.0
 _STUCK_AFTER = 120.0
+_RELEASING = "the old StatefulSet is releasing its claims"
 
 
 def stuck_after(settings: VolumesSettings) -> float:
@@ -50,21 +61,23 @@ def stuck_after(settings: VolumesSettings) -> float:
     return min(_STUCK_AFTER, settings.stall_after)
 
 
-def begin(kube: Kube, survey: Survey, plan: Plan) -> Outcome:
+def begin(kube: Kube, survey: Survey, templates: Sequence[Object]) -> Outcome:
     stateful_set = survey.subject
     revisions = selected(kube, REVISIONS, stateful_set)
     reason = rules.rollout_pending(survey) or rules.scaling_pending(survey)
     if not reason and (reason := rules.adoption_pending(survey, revisions)):
         _nudge(kube, stateful_set)
     if reason:
-        return wait(
-            _UNHURRIED, f"the claims are done; recreation waits because {reason}", reason=BLOCKED
-        )
-    check_successor(kube, stateful_set, plan.templates)
-    dependents = [*survey.pods.values(), *revisions]
-    backups.save(kube, backups.new_backup(stateful_set, plan.templates, dependents))
-    kube.delete(STATEFUL_SETS, stateful_set, unchanged=True, propagation="Orphan")
-    return _goes_on(_SOON, "recreating the StatefulSet")
+        return _blocked(reason)
+    check_successor(kube, stateful_set, templates)
+    backup = backups.new_backup(stateful_set, templates, [*survey.pods.values(), *revisions])
+    if rules.deletes_claims(stateful_set):
+        backups.save(kube, backup)
+        retention.retain(kube, stateful_set)
+        return _goes_on(_SOON, _RELEASING)
+    if reason := retention.release_claims(kube, stateful_set):
+        return _blocked(reason)
+    return _delete(kube, backup)
 
 
 def resume(
@@ -74,17 +87,24 @@ def resume(
     if live is None:
         return _bring_back(kube, found) if found else None
     if is_terminating(live):
-        message = "the old StatefulSet is releasing its pods"
-        return _awaiting(found[-1], message, patience) if found else None
+        return _await_deletion(kube, live, found[-1], patience) if found else None
     provisional = PROVISIONAL in annotations_of(live)
+    is_retained = RETAINED in annotations_of(live)
     if not found:
-        return _withdraw_late_create(kube, live) if provisional else None
+        if provisional:
+            return _withdraw_late_create(kube, live)
+        return _start_over(kube, live) if is_retained else None
     newest = found[-1]
     if newest.version > backups.version_of(live):
         raise Conflict(f"StatefulSet {name_of(live)} changed while it was being read.")
     if uid_of(newest.predecessor) == uid_of(live):
+        if is_retained:
+            return _release_and_delete(kube, live, newest, patience)
         # No delete can succeed at an older version. At this one, a paused worker's still can.
         backups.discard(kube, [r for r in found if r.version < backups.version_of(live)])
+        return None
+    if newest.is_in_doubt and not provisional:  # its owner has answered with a new set
+        backups.discard(kube, found)
         return None
     if newest.successor is None:
         newest = backups.name_successor(kube, newest, live)
@@ -103,6 +123,61 @@ def resume(
     return _goes_on(0, "recreated")
 
 
+def _release_and_delete(kube: Kube, live: Object, saved: Backup, patience: float) -> Outcome:
+    """For a set that we have told to retain its claims. `saved` has what it said before."""
+    predecessor = saved.predecessor
+    if not rules.is_only_retained(live, predecessor):
+        return _start_over(kube, live)
+    if rules.deletes_claims(live):
+        # Paced, since an operator may answer each write at once.
+        if abs(clock.now() - (parse_time(annotations_of(live)[RETAINED]) or 0)) > _UNHURRIED:
+            retention.retain(kube, live)
+        message = "something keeps setting whenDeleted back to Delete; have it set Retain for now"
+        return _awaiting(saved, message, patience)
+    if give_back_fields(kube, STATEFUL_SETS, live) or not is_observed(live):
+        return _awaiting(saved, _RELEASING, patience)
+    if reason := retention.release_claims(kube, live):
+        return _awaiting(saved, reason, patience)
+    # The backup may be old, so what was checked before it is checked again.
+    survey, revisions = take_survey(kube, live), selected(kube, REVISIONS, live)
+    if (
+        rules.rollout_pending(survey)
+        or rules.scaling_pending(survey)
+        or rules.adoption_pending(survey, revisions)
+    ):
+        return _start_over(kube, live)
+    try:
+        check_successor(kube, predecessor, saved.templates)
+    except Refused:
+        return _start_over(kube, live)
+    version = {"resourceVersion": live["metadata"]["resourceVersion"]}
+    predecessor["metadata"] = predecessor["metadata"] | version
+    dependents = [*survey.pods.values(), *revisions]
+    return _delete(kube, backups.new_backup(predecessor, saved.templates, dependents))
+
+
+def _start_over(kube: Kube, live: Object) -> Outcome:
+    retention.put_back(kube, live)
+    return _goes_on(0, "the StatefulSet changed before it could be recreated")
+
+
+def _delete(kube: Kube, backup: Backup) -> Outcome:
+    saved = backups.save(kube, backup)
+    kube.delete(STATEFUL_SETS, backup.predecessor, unchanged=True, propagation="Orphan")
+    if saved:
+        backups.note_orphaning(kube, saved)
+    return _goes_on(_SOON, "recreating the StatefulSet")
+
+
+def _await_deletion(kube: Kube, live: Object, newest: Backup, patience: float) -> Outcome:
+    is_orphaning = "orphan" in finalizers_of(live)
+    is_unnoted = uid_of(newest.predecessor) == uid_of(live) and not newest.is_orphaning
+    # An earlier release deleted it with its claims still owned.
+    if is_orphaning and is_unnoted and not retention.release_claims(kube, live):
+        backups.note_orphaning(kube, newest)
+    return _awaiting(newest, "the old StatefulSet is releasing its pods", patience)
+
+
 def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
     newest = found[-1]
     predecessor = newest.predecessor
@@ -110,16 +185,29 @@ def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
     _confirm_absence(kube, found)
     dependents = dependents_of(kube, predecessor)
     _confirm_absence(kube, found)
-    if newest.successor or not rules.was_orphaned(predecessor, newest.dependents, dependents):
+    was_orphaned = rules.was_orphaned(predecessor, newest.dependents, dependents)
+    if newest.successor:
         backups.discard(kube, found)
         return done("its owner deleted the StatefulSet, so it stays deleted")
+    if not (was_orphaned or newest.is_orphaning):
+        # Or we did, died before noting it, and someone removed the finalizer. Only they know.
+        if not newest.is_in_doubt:
+            backups.note_doubt(kube, newest)
+        finding = backups.about_doubt(found)
+        return done(finding.message).with_findings([finding])
     with suppress(AlreadyExists):
         successor = _successor(newest)
         # The preflight cannot see a webhook that is newer, or whose result a full quota hid.
         admitted = kube.create(STATEFUL_SETS, successor, dry_run=True)
         if admitted["spec"]["template"] != successor["spec"]["template"]:
             successor = rules.with_rollout_held(successor)
-        kube.create(STATEFUL_SETS, successor)
+        created = kube.create(STATEFUL_SETS, successor)
+        if not was_orphaned:
+            message = (
+                "The old StatefulSet lost its orphan finalizer, so its pods restart. Its claims "
+                "are kept."
+            )
+            events.emit(kube, created, "PodsRestarted", message, warning=True)
     return _goes_on(0, "created the new StatefulSet")
 
 
@@ -127,11 +215,16 @@ def _goes_on(delay: float, message: str) -> Outcome:
     return wait(delay, message, reason=PROGRESSING)
 
 
+def _blocked(cause: str) -> Outcome:
+    message = f"the claims are done; recreation waits because {cause}"
+    return wait(_UNHURRIED, message, reason=BLOCKED)
+
+
 def _awaiting(backup: Backup, message: str, patience: float) -> Outcome:
     """Waits for a controller of Kubernetes, which normally takes under a second."""
-    if time.time() - backup.saved_at < patience:
+    if clock.now() - backup.saved_at < patience:
         return _goes_on(_SOON * 3, message)
-    finding = findings.recreation_stuck(Key.of(backup.predecessor), f"It waits: {message}.")
+    finding = findings.recreation_stuck(ObjectRef.of(backup.predecessor), f"It waits: {message}.")
     return wait(_UNHURRIED, message, reason=BLOCKED).with_findings([finding])
 
 
@@ -154,9 +247,9 @@ def _restore(kube: Kube, live: Object, backup: Backup) -> Object:
         live = _undo_mutation(kube, live, predecessor)
 
     risky: dict[str, object] = {}
-    retention = rules.retention_after(predecessor)
-    if live["spec"].get(RETENTION) == RETAIN_ALL != retention:
-        risky[f"/spec/{RETENTION}"] = retention
+    policy = rules.retention_after(predecessor, backup.templates)
+    if live["spec"].get(RETENTION) == RETAIN_ALL != policy:
+        risky[f"/spec/{RETENTION}"] = policy
     # A reference to an owner that is gone would have the set and its pods collected.
     owners = [o for o in owners_of(predecessor) if find_owner(kube, namespace_of(live), o)]
     if missing := [o for o in owners if o["uid"] not in {has["uid"] for has in owners_of(live)}]:
@@ -202,8 +295,9 @@ def _undo_mutation(kube: Kube, live: Object, predecessor: Object) -> Object:
 
 def _job_for(kube: Kube, successor: Object, backup: Backup) -> JobState:
     """The job goes on if the templates are right. Either way, it never deletes again."""
-    job = job_of(backup.predecessor) or JobState("running")
-    if rules.summary(templates_of(successor).values()) == rules.summary(backup.templates):
+    job = job_of(backup.predecessor) or JobState("done")
+    is_right = rules.summary(templates_of(successor).values()) == rules.summary(backup.templates)
+    if is_right or not job.is_open:  # git first recreates after its job, and git has the last word
         return job
     message = (
         "The claims are changed, but the StatefulSet was created again with other templates "
@@ -237,7 +331,7 @@ def _nudge(kube: Kube, live: Object) -> None:
     last looked, it adopts them only at the next change to the set.
     """
     last = annotations_of(live).get(NUDGED_AT) or live["metadata"]["creationTimestamp"]
-    if (now := time.time()) - (parse_time(last) or 0) > _NUDGE_EVERY:
+    if (now := clock.now()) - (parse_time(last) or 0) > _NUDGE_EVERY:
         kube.patch(
             STATEFUL_SETS, live, {"metadata": {"annotations": {NUDGED_AT: format_time(now)}}}
         )

@@ -3,10 +3,11 @@
 import copy
 from collections.abc import Iterable, Sequence
 
-from tasks.runtime.objects import (
+from tasks.runtime.values.objects import (
     Object,
     annotations_of,
     dig,
+    finalizers_of,
     is_terminating,
     labels_of,
     name_of,
@@ -15,22 +16,57 @@ from tasks.runtime.objects import (
 )
 from tasks.volumes.annotations import wants_in
 from tasks.volumes.claims import class_of, requested_bytes
+from tasks.volumes.deploys.managers import manager_of, spec_fields
+from tasks.volumes.deploys.manifest_sizes import raised_sizes
+from tasks.volumes.deploys.standing import requests_of
 from tasks.volumes.rules import Survey
-from tasks.volumes.statefulsets import controller_of, manager_of, ordinals_of, templates_of
+from tasks.volumes.statefulsets import controller_of, is_observed, ordinals_of, templates_of
 from tasks.volumes.tidb.layout import component_of
 
 # On a successor until it is confirmed and restored: the name of the backup it was made from.
 PROVISIONAL = "kubetend.io/recreated-from"
 # On a successor whose pod template admission would change: it is OnDelete until that is undone.
 ROLLOUT_HELD = "kubetend.io/rollout-held"
+# On a set that is about to be deleted, while its whenDeleted is Retain by our doing: since when.
+RETAINED = "kubetend.io/claims-retained"
 RETENTION = "persistentVolumeClaimRetentionPolicy"
 RETAIN_ALL = {"whenDeleted": "Retain", "whenScaled": "Retain"}
+_OWNED = f"f:{RETENTION}"  # its name in managedFields
+
+
+def deletes_claims(stateful_set: Object) -> bool:
+    return bool(dig(stateful_set, "spec", RETENTION, "whenDeleted") == "Delete")
+
+
+def is_told_to_retain(stateful_set: Object) -> bool:
+    """Whether someone has applied the Retain that we had set."""
+    return not deletes_claims(stateful_set) and any(
+        entry["operation"] == "Apply" and "f:whenDeleted" in spec_fields(entry).get(_OWNED, ())
+        for entry in stateful_set["metadata"].get("managedFields") or ()
+    )
+
+
+def is_only_retained(live: Object, saved: Object) -> bool:
+    """Whether a set differs from its backup in nothing but our change of its retention."""
+
+    def comparable(stateful_set: Object) -> tuple[object, ...]:
+        spec = stateful_set["spec"]
+        return (
+            spec | {RETENTION: spec.get(RETENTION, {}) | {"whenDeleted": None}},
+            {**annotations_of(stateful_set), RETAINED: None},
+            labels_of(stateful_set),
+            owners_of(stateful_set),
+            finalizers_of(stateful_set),
+        )
+
+    is_ours = deletes_claims(saved) and not is_told_to_retain(live)
+    return is_ours and comparable(live) == comparable(saved)
 
 
 def rollout_pending(survey: Survey) -> str:
     """A successor forgets the old revision, so a pod still on it would be upgraded early."""
     stateful_set = survey.subject
-    if dig(stateful_set, "status", "observedGeneration") != stateful_set["metadata"]["generation"]:
+    if not is_observed(stateful_set):
         return "the StatefulSet controller has not seen the latest spec"
     if dig(stateful_set, "spec", "updateStrategy", "type") == "OnDelete":
         return ""  # its revisions may differ for ever, and nothing depends on the old one
@@ -56,7 +92,7 @@ def adoption_pending(survey: Survey, revisions: Iterable[Object]) -> str:
     if not dig(stateful_set, "status", "observedGeneration"):
         return "the StatefulSet controller has not seen the new StatefulSet"
     dependents = [*survey.pods.values(), *revisions]
-    if dig(stateful_set, "spec", RETENTION, "whenDeleted") == "Delete":
+    if deletes_claims(stateful_set):
         mounted = {
             f"{template}-{name_of(pod)}"
             for template in templates_of(stateful_set)
@@ -132,17 +168,26 @@ def summary(templates: Iterable[Object]) -> list[tuple[object, ...]]:
     ]
 
 
-def withholds_deletion(stateful_set: Object) -> bool:
+def withholds_deletion(stateful_set: Object, templates: Sequence[Object]) -> bool:
     """A forced apply of the old manifest would delete the successor, and with it the claims."""
     # A driven TidbCluster is the set's manifest, and has the new values already.
-    is_driven = component_of(stateful_set) and not wants_in(annotations_of(stateful_set))
-    deletes = dig(stateful_set, "spec", RETENTION, "whenDeleted") == "Delete"
-    return bool(deletes and manager_of(stateful_set) and not is_driven)
+    is_asked = wants_in(annotations_of(stateful_set)) or any(
+        request.typed.given() for request in requests_of(stateful_set, ()).values()
+    )
+    is_driven = component_of(stateful_set) and not is_asked
+    raised = raised_sizes(stateful_set)
+    in_manifest = [
+        (name, raised.get(str(name), size), *classes)
+        for name, size, *classes in summary(templates_of(stateful_set).values())
+    ]
+    is_behind = manager_of(stateful_set) and not is_driven and summary(templates) != in_manifest
+    return bool(deletes_claims(stateful_set) and is_behind)
 
 
-def retention_after(predecessor: Object) -> Object:
+def retention_after(predecessor: Object, templates: Sequence[Object]) -> Object:
     retention: Object = predecessor["spec"].get(RETENTION, RETAIN_ALL)
-    return retention | {"whenDeleted": "Retain"} if withholds_deletion(predecessor) else retention
+    withholds = withholds_deletion(predecessor, templates)
+    return retention | {"whenDeleted": "Retain"} if withholds else retention
 
 
 def correction(late: Object, current: Object) -> dict[str, object]:

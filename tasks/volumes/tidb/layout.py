@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tasks.runtime.errors import Refused
-from tasks.runtime.objects import Object, Resource, annotations_of, dig, labels_of, name_of
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.objects import Object, Resource, annotations_of, dig, labels_of, name_of
+from tasks.runtime.values.text import did_you_mean
 from tasks.volumes.annotations import Want, Wants
 from tasks.volumes.statefulsets import controller_of
 

@@ -1,8 +1,8 @@
 """The annotations and phases that TiDB Operator gives a claim."""
 
-from tasks.runtime.clock import format_time, parse_time
-from tasks.runtime.objects import Object, annotations_of
-from tasks.runtime.quantity import format_bytes
+from tasks.runtime.values.clock import format_time, parse_time
+from tasks.runtime.values.objects import Object, annotations_of
+from tasks.runtime.values.quantity import format_bytes
 from tasks.volumes.annotations import Want
 from tasks.volumes.claims import ClaimChange, class_of, requested_bytes
 

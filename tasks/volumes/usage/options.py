@@ -1,22 +1,18 @@
 """The annotations that switch growth on, and the one that records it."""
 
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import orjson
-from pydantic import TypeAdapter
-
-from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.objects import Object, annotations_of, uid_of
-from tasks.runtime.quantity import parse_bytes
-from tasks.volumes.annotations import FORMAT, option_key, size_limit
+from tasks.runtime.errors import BadInput
+from tasks.runtime.values.objects import Object, annotations_of
+from tasks.runtime.values.quantity import parse_bytes
+from tasks.volumes.annotations import option_key, read_record, record, size_limit
 from tasks.volumes.usage.rules import Grown, Policy
 
 GROWN = "kubetend.io/grown-on-usage"
 
 _PERCENT = re.compile(r"([0-9]{1,4}(?:\.[0-9]{1,4})?) ?%")
-_GROWN = TypeAdapter(dict[str, Grown])
 
 
 def policy_of(subject: Object, volume: str) -> Policy | None:
@@ -44,17 +40,15 @@ def _share(text: str) -> float | None:
     return float(match[1]) / 100 if match else None
 
 
+@dataclass(frozen=True)
+class _Growth:
+    volumes: dict[str, Grown]
+
+
 def growth_of(subject: Object) -> dict[str, Grown]:
-    """By volume. Empty also for an annotation that was mangled, or copied from another object."""
-    try:
-        stored = orjson.loads(annotations_of(subject)[GROWN])
-        if stored["v"] > FORMAT:
-            raise Refused(f"Its annotation {GROWN} is from a newer kubetend. Upgrade this one.")
-        return _GROWN.validate_python(stored["volumes"]) if stored["uid"] == uid_of(subject) else {}
-    except (KeyError, TypeError, ValueError):
-        return {}
+    """By volume."""
+    return stored.volumes if (stored := read_record(subject, GROWN, _Growth)) else {}
 
 
-def as_annotation(subject: Object, growth: Mapping[str, Grown]) -> dict[str, str]:
-    stored = {"v": FORMAT, "uid": uid_of(subject), "volumes": growth}
-    return {GROWN: orjson.dumps(stored).decode()}
+def as_annotation(subject: Object, growth: dict[str, Grown]) -> dict[str, str]:
+    return {GROWN: record(_Growth(growth), subject)}

@@ -1,37 +1,40 @@
-"""Samples usage, and starts the jobs that are due.
-
-A growth is one write, which holds both the job and the file system sizes that it was decided on. So
-no crash and no loss of Redis can repeat it.
+"""Samples usage, and grows what is due.
 
 `<prefix>:snapshots:volumes-usage` holds each namespace's last samples, by claim. It never expires.
 Losing it costs the forecast's history.
 """
 
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, KubetendError, NotFound
-from tasks.runtime.findings import Finding
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.findings.report import NotChecked, Report
 from tasks.runtime.kube import Kube, events
-from tasks.runtime.objects import CLAIMS, STATEFUL_SETS, is_terminating, name_of, uid_of
+from tasks.runtime.operation import complete
 from tasks.runtime.outcome import Outcome, done
-from tasks.runtime.quantity import format_bytes
+from tasks.runtime.reading.reader import Reader
 from tasks.runtime.store.snapshots import Snapshots
-from tasks.runtime.text import plural
-from tasks.volumes.annotations import JobState, Want, direct_job
-from tasks.volumes.keys import CLAIM, Key
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import CLAIMS, PODS, is_terminating, namespace_of, uid_of
+from tasks.runtime.values.refs import ObjectRef
+from tasks.runtime.values.text import plural
+from tasks.volumes import codes
+from tasks.volumes.inventory import FOR_WASTE, Inventory
 from tasks.volumes.settings import VolumesSettings
-from tasks.volumes.usage import codes, options, rules, sources
-from tasks.volumes.usage.assessment import Assessment, Sample, assess
+from tasks.volumes.usage import growth, sources
+from tasks.volumes.usage.assessment import Assessment
+from tasks.volumes.usage.disks import Sample, assess
 from tasks.volumes.usage.forecast import Figures, remember
-from tasks.volumes.usage.workloads import Workload, find_workloads
+from tasks.volumes.usage.groups import Group, find_groups
+from tasks.volumes.waste import ownerless_claims, unused_claims
 
 Samples = dict[str, dict[str, Sample]]  # by namespace and claim
 
+_MOST_LISTS = 50  # past this many namespaces, their round trips cost more than one list of all
 _ANNOUNCED = {codes.AT_LIMIT.name: "VolumeAtLimit", codes.HELD.name: "VolumeGrowthHeld"}
 
 
@@ -40,13 +43,13 @@ def stored(runtime: Runtime) -> Snapshots[dict[str, Sample]]:
 
 
 def sample(
-    runtime: Runtime, workloads: Sequence[Workload], settings: VolumesSettings, earlier: Samples
-) -> Iterator[tuple[Workload, dict[str, Sample]]]:
-    """Each workload with its claims' samples, as soon as all of its nodes have answered."""
+    runtime: Runtime, groups: Sequence[Group], settings: VolumesSettings, earlier: Samples
+) -> Iterator[tuple[Group, dict[str, Sample]]]:
+    """Each group with its claims' samples, as soon as all of its nodes have answered."""
     limits = runtime.settings.kube.model_copy(update={"timeout": settings.usage.timeout})
     credentials = runtime.kube.transport.credentials
     kube = Kube(lambda: credentials, limits)
-    awaited = [workload.nodes for workload in workloads]
+    awaited = [group.nodes for group in groups]
     on_node: dict[str, list[int]] = defaultdict(list)
     for number, nodes in enumerate(awaited):
         for node in nodes:
@@ -54,19 +57,18 @@ def sample(
     figures: dict[sources.Place, Figures] = {}
     errors: dict[str, str] = {}
 
-    def samples_of(workload: Workload) -> dict[str, Sample]:
-        namespace, found = workload.key.namespace, {}
-        for claim in (claim for claims in workload.volumes.values() for claim in claims):
-            name, uid = name_of(claim), uid_of(claim)
-            last = earlier.get(namespace, {}).get(name)
+    def samples_of(group: Group) -> dict[str, Sample]:
+        namespace, found = group.key.namespace, {}
+        for name, claim in group.claims.items():
+            uid, last = uid_of(claim), earlier.get(namespace, {}).get(name)
             history = last.history if last and last.uid == uid else ()
             if (new := figures.get((namespace, name))) and new.usable:
                 history = remember(history, new)
-            mount = workload.mounts.get(name)
+            mount = group.mounts.get(name)
             found[name] = Sample(uid, new, errors.get(mount.node, "") if mount else "", history)
         return found
 
-    unplaced = [workload for workload in workloads if not workload.nodes]
+    unplaced = [group for group in groups if not group.nodes]
     for reading in sources.read(kube, settings.usage, on_node):
         figures |= reading.figures
         for node in reading.nodes:
@@ -74,87 +76,89 @@ def sample(
             for number in on_node[node]:
                 awaited[number].discard(node)
                 if not awaited[number]:
-                    yield workloads[number], samples_of(workloads[number])
-    for workload in unplaced:
-        yield workload, samples_of(workload)
+                    yield groups[number], samples_of(groups[number])
+    for group in unplaced:
+        yield group, samples_of(group)
 
 
-def run(runtime: Runtime, known: Sequence[Finding], wake: Callable[[Key], None]) -> Outcome:
+def run(runtime: Runtime, known: Sequence[Finding], wake: Callable[[ObjectRef], None]) -> Outcome:
     """`known` are the last pass's findings, and `wake` asks for a pass over a new job."""
     settings = runtime.settings.section(VolumesSettings)
-    scopes = runtime.settings.scopes
-    workloads = [each for scope in scopes for each in find_workloads(runtime.kube, scope)]
+    is_off = settings.usage.source == "off"
+    inventory = _read(runtime, samples_usage=not is_off)
+    groups = [] if is_off else list(find_groups(inventory, runtime.kube))
     earlier = {namespace: each.data for namespace, each in stored(runtime).all().items()}
     announced = {(finding.code, finding.subject) for finding in known}
     latest: Samples = defaultdict(dict)
-    findings: dict[Finding, None] = {}
+    findings = dict.fromkeys(unused_claims(inventory, clock.now()))
+    judged: list[Assessment] = []
     started = 0
-    for workload, samples in sample(runtime, workloads, settings, earlier):
-        latest[workload.key.namespace] |= samples
-        assessments = assess(workload, samples, settings, time.time())
+
+    def act(group: Group, assessments: list[Assessment]) -> None:
+        nonlocal started
+        due = [each for each in assessments if each.due or each.peers_size]
+        if due and runtime.pause.holds("volumes"):
+            assessments, due = [replace(each, is_paused=True) for each in assessments], []
         found = [finding for each in assessments for finding in each.findings()]
-        findings |= dict.fromkeys(found)
         try:
             with suppress(Conflict, NotFound):  # it has changed; the next sample decides afresh
-                if _act(runtime, workload, assessments):
+                if due and not is_terminating(group.subject):
+                    growth.grow(runtime.kube, group, due, wake)
                     started += 1
-                    wake(workload.key)
             for new in (f for f in found if (f.code, f.subject) not in announced):
                 if reason := _ANNOUNCED.get(new.code):
-                    events.emit(runtime.kube, workload.subject, reason, new.message, warning=True)
+                    events.emit(runtime.kube, group.subject, reason, new.message, warning=True)
         except KubetendError as error:  # one object's trouble must not cost the others their growth
-            action = "Remove that cause. It is tried again at the next sample."
-            findings[codes.HELD.about(str(workload.key), str(error), action)] = None
+            found.append(codes.HELD.about(group.key, str(error)))
+        findings.update(dict.fromkeys(found))
+        judged.extend(assessments)
+
+    sharing_a_quota = []
+    for group, samples in sample(runtime, groups, settings, earlier) if groups else ():
+        latest[group.key.namespace] |= samples
+        assessments = assess(group, samples, settings, clock.now())
+        if group.quotas:
+            sharing_a_quota.append((group, assessments))
+        else:
+            act(group, assessments)
+    for group, assessments in sorted(sharing_a_quota, key=lambda each: -_fullest(each[1])):
+        act(group, assessments)
     for namespace, samples in latest.items():
         stored(runtime).put(namespace, samples)
     stored(runtime).keep_only(latest)
     count = sum(s.figures is not None for samples in latest.values() for s in samples.values())
     summary = f"sampled {plural(count, 'claim')}, and started {plural(started, 'job')}"
-    return done(summary).with_findings(findings)
+    gaps = [*inventory.source.coverage.not_checked(), *not_checked_in(judged)]
+    report = Report(findings=[*findings], not_checked=gaps)
+    return done("looked for unused claims" if is_off else summary).with_report(report)
 
 
-def _act(runtime: Runtime, workload: Workload, assessments: Sequence[Assessment]) -> bool:
-    subject = workload.subject
-    due = [each for each in assessments if each.decision.action in ("grow", "catch-up")]
-    hurried = next((each for each in assessments if each.must_hurry), None)
-    if not (due or hurried) or is_terminating(subject) or runtime.pause.holds("volumes"):
-        return False
-    if hurried and hurried.job:
-        message = "A claim would fill before its turn, so the rest now grow at once."
-        events.emit(
-            runtime.kube, subject, "GrowingOnUsage", message, occasion=str(hurried.grown.size)
+def _read(runtime: Runtime, *, samples_usage: bool) -> Inventory:
+    """Pods are most of a cluster, so they are read only where they can tell something."""
+    reader = Reader(runtime.kube, runtime.settings.scopes)
+    inventory = Inventory(reader, (each for each in FOR_WASTE if each != PODS), reader.scopes)
+    complete(reader.read())
+    inventory.require()
+    claims = (
+        inventory.every(CLAIMS) if samples_usage else (c for c, _ in ownerless_claims(inventory))
+    )
+    if homes := sorted({*map(namespace_of, claims)}):
+        inventory.source.want([PODS], homes if len(homes) <= _MOST_LISTS else reader.scopes)
+        complete(reader.read())
+    return inventory
+
+
+def not_checked_in(assessments: Sequence[Assessment]) -> Iterator[NotChecked]:
+    yield from (gap for each in assessments for gap in each.not_checked())
+    if causes := [why for each in assessments for why in each.unmeasured]:
+        why = causes[0][0].upper() + causes[0][1:].rstrip(".")
+        yield NotChecked(
+            "volumes",
+            f"How full {plural(len(causes), 'disk is', 'disks are')}",
+            f"{why}.",
+            "Set volumes.usage.source to prometheus, or grant `get` on nodes/proxy.",
         )
-        _write(runtime.kube, workload, replace(hurried.job, urgent=True), {})
-        return True
-    growth, wants = options.growth_of(subject), {}
-    urgent = any(each.decision.urgent for each in due)
-    for each in due:
-        decision = each.decision
-        wants[each.volume] = Want(format_bytes(decision.size))
-        if decision.action == "grow":
-            growth[each.volume] = rules.after_growth(
-                each.disks, decision.size, each.grown, each.timing
-            )
-        pace = ", all claims at once" if urgent else ""
-        message = f"{decision.cause}. Growing {each.volume} to {wants[each.volume]}{pace}."
-        events.emit(runtime.kube, subject, "GrowingOnUsage", message)
-    job = direct_job(subject, wants, urgent=urgent)
-    _write(runtime.kube, workload, job, options.as_annotation(subject, growth))
-    return True
 
 
-def _write(kube: Kube, workload: Workload, job: JobState, marks: Mapping[str, str]) -> None:
-    metadata = job.metadata(workload.subject)
-    metadata["annotations"] |= marks
-    resource = CLAIMS if workload.key.kind == CLAIM else STATEFUL_SETS
-    kube.patch(resource, workload.subject, {"metadata": metadata})
-
-
-def look(
-    runtime: Runtime, scope: str | None, settings: VolumesSettings, earlier: Samples, *, ask: bool
-) -> Iterator[Assessment]:
-    """For the command, which writes nothing. Without `ask`, the fleet's samples are shown."""
-    workloads = list(find_workloads(runtime.kube, scope))
-    remembered = ((each, earlier.get(each.key.namespace, {})) for each in workloads)
-    for workload, samples in sample(runtime, workloads, settings, earlier) if ask else remembered:
-        yield from assess(workload, samples, settings, time.time())
+def _fullest(assessments: Sequence[Assessment]) -> float:
+    return max((disk.fullness for each in assessments for disk, _ in each.due), default=0.0)

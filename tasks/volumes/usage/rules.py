@@ -1,4 +1,4 @@
-"""Decides whether one volume's replicas grow, and to what size. No I/O."""
+"""Decides whether a disk grows, and to what size. No I/O."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from tasks.runtime.clock import format_duration
-from tasks.runtime.text import format_size
+from tasks.runtime.values.clock import format_duration
+from tasks.runtime.values.text import format_size
 from tasks.volumes.usage.forecast import Figures, Point, Rates, full_in, rates_of
 
-_MIB, _GIB = 2**20, 2**30
+_MIB, _GIB, _TIB = 2**20, 2**30, 2**40
 # A file system is smaller than its disk, but not by more than this.
 _SMALLEST_FILE_SYSTEM, _LARGEST_FILE_SYSTEM = 0.75, 1.05
 _CLOCK_SKEW = 120.0
 NEARLY_FULL = 0.95
 _FORECAST_FROM = 0.5  # an emptier disk does not grow on a forecast alone
 _LONGEST_STRIDE = 0.75  # of what is in use: the most that a trend adds in one change
-_PER_POD, _TO_START = 90.0, 120.0  # seconds of a paced job, under a real kubelet
+_TO_GROW = 210.0  # seconds from a decision to a larger file system, under a real kubelet
+_LEAST_STEP = 0.05  # under a tight quota; a smaller one is not worth a change
+_LONGEST_BURST = 7200.0  # no more of a burst is bought to outlast a provider's wait
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,23 @@ class Disk:
 
     name: str
     size: int
-    resizing: bool = False
+    requested: int = 0
     resized_at: float = 0.0  # when its capacity last changed, if it ever did
     mounted_at: float | None = None
     figures: Figures | None = None
     unread: str = ""  # why there are no figures
     history: Sequence[Point] = ()
+    changes: Sequence[float] = ()  # when we changed it, oldest first
+    room: int | None = None  # how much more its quota allows
+    obstacle: str = ""  # why it can never grow
+
+    @property
+    def resizing(self) -> bool:
+        return self.requested > self.size
+
+    @property
+    def fullness(self) -> float:
+        return max(self.figures.space_share, self.figures.inode_share) if self.figures else 0.0
 
     @cached_property
     def rates(self) -> Rates | None:
@@ -51,11 +64,12 @@ class Disk:
 
 @dataclass(frozen=True)
 class Grown:
-    """What the last growth was decided on. It is stored in the cluster, with that job."""
+    """What the last growth was decided on. It is stored in the cluster, before that growth."""
 
-    size: int = 0
+    size: int = 0  # that all replicas are brought to
     file_systems: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # bytes, inodes
-    times: tuple[float, ...] = ()  # of the latest changes, oldest first
+    times: tuple[float, ...] = ()  # of the changes that 0.2.0 made; later ones are on each claim
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of the disks under those file systems
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,7 @@ class Timing:
     cooldown: float = 0.0
     changes: int = 0  # that the provider allows in `period`; 0 for any number
     period: float = 0.0
+    settling: float = 0.0  # for each TiB, how long the provider refuses the next change
 
 
 @dataclass(frozen=True)
@@ -95,54 +110,58 @@ def doubt_about(disk: Disk, grown: Grown, timing: Timing) -> str:
     )
     if figures.capacity > _LARGEST_FILE_SYSTEM * disk.size:
         return f"{sizes}, so it is probably shared"
-    if disk.name in grown.file_systems and disk.size <= _LARGEST_FILE_SYSTEM * grown.size:
-        is_new = figures.capacity > grown.file_systems[disk.name][0]
-    else:
-        is_new = figures.at - figures.delay > disk.resized_at
+    is_new = figures.at - figures.delay > disk.resized_at
+    if _has_grown_since(disk, grown):
+        is_ours = disk.size <= _LARGEST_FILE_SYSTEM * grown.size
+        is_new = (is_new or is_ours) and figures.capacity > grown.file_systems[disk.name][0]
     if not is_new or figures.capacity < _SMALLEST_FILE_SYSTEM * disk.size:
         return f"its statistics do not show the last growth yet ({sizes})"
     return ""
 
 
-def decide(disks: Sequence[Disk], policy: Policy, grown: Grown, timing: Timing) -> Decision:
-    pressed = [
-        d for d in disks if not doubt_about(d, grown, timing) and _is_due(d, policy, grown, timing)
-    ]
-    if any(disk.resizing for disk in disks):
-        return Decision("growing", describe(pressed[0], timing.now) if pressed else "")
-    if not pressed:
-        size = min(grown.size, policy.limit)
-        if behind := [disk.name for disk in disks if disk.size < size]:
-            return Decision("catch-up", f"{behind[0]} is smaller than its peers", size)
+def decide(disk: Disk, policy: Policy, grown: Grown, timing: Timing) -> Decision:
+    now = timing.now
+    is_due = _is_due(disk, policy, grown, timing)
+    cause, urgent = describe(disk, now) if is_due else "", is_due and is_urgent(disk, now)
+    if disk.obstacle:
+        return Decision("halted", cause, urgent=urgent)
+    if disk.resizing:
+        return Decision("growing", cause, disk.requested, urgent)
+    if not is_due or doubt_about(disk, grown, timing):
         return Decision("none")
-    worst = max(pressed, key=lambda disk: disk.figures.space_share if disk.figures else 0)
-    cause, urgent = describe(worst, timing.now), is_urgent(pressed, len(disks), timing.now)
-    size = max(_size_for(disk, disks, policy, grown, timing) for disk in pressed)
-    if (size := min(size, policy.limit)) <= min(disk.size for disk in pressed):
+    if (size := min(_size_for(disk, policy, grown, timing), policy.limit)) <= disk.size:
         return Decision("at-limit", cause, policy.limit, urgent)
-    if (until := _free_at(grown, timing)) > timing.now:
+    if disk.room is not None and size > (most := max(disk.requested, disk.size) + disk.room):
+        if disk.room < _LEAST_STEP * disk.size:
+            return Decision("halted", cause, size, urgent)
+        size = most // _unit(most) * _unit(most)
+    if (until := _free_at(disk, timing)) > now:
         return Decision("wait", cause, size, urgent, until)
     return Decision("grow", cause, size, urgent)
 
 
 def after_growth(disks: Sequence[Disk], size: int, grown: Grown, timing: Timing) -> Grown:
-    seen = {
-        disk.name: (disk.figures.capacity, disk.figures.inodes)
-        for disk in disks
-        if disk.figures and disk.size < size and not doubt_about(disk, grown, timing)
-    }
-    return Grown(size, seen, (*grown.times, timing.now)[-max(timing.changes, 1) :])
+    """A disk whose figures are in doubt keeps what was known of it, or the doubt would go."""
+    file_systems, sizes = {}, {}
+    for disk in disks:
+        if disk.figures and not disk.resizing and not doubt_about(disk, grown, timing):
+            file_systems[disk.name] = disk.figures.capacity, disk.figures.inodes
+            sizes[disk.name] = disk.size
+        elif disk.name in grown.file_systems:
+            file_systems[disk.name] = grown.file_systems[disk.name]
+            sizes[disk.name] = grown.sizes.get(disk.name, grown.size - 1)
+    return Grown(size or grown.size, file_systems, grown.times, sizes)
 
 
-def is_urgent(disks: Sequence[Disk], replicas: int, now: float) -> bool:
-    """Whether one would fill before a job that takes the pods in turn has ended."""
-    paced = _TO_START + _PER_POD * replicas
-    return any(
-        max(disk.figures.space_share, disk.figures.inode_share) >= NEARLY_FULL
-        or ((left := disk.full_in(now)) is not None and left < paced)
-        for disk in disks
-        if disk.figures
-    )
+def _has_grown_since(disk: Disk, grown: Grown) -> bool:
+    before = grown.sizes.get(disk.name, grown.size - 1)  # 0.2.0 stored only the size after
+    return disk.name in grown.file_systems and disk.size > before
+
+
+def is_urgent(disk: Disk, now: float) -> bool:
+    """Whether it is nearly full, or would be full before a growth that began now has ended."""
+    left = disk.full_in(now)
+    return disk.fullness >= NEARLY_FULL or (left is not None and left < _TO_GROW)
 
 
 def due_in(disk: Disk, policy: Policy, timing: Timing) -> float | None:
@@ -154,7 +173,7 @@ def due_in(disk: Disk, policy: Policy, timing: Timing) -> float | None:
 
 
 def growth_added_no_inodes(disk: Disk, grown: Grown) -> bool:
-    _, before = grown.file_systems.get(disk.name, (0, 0))
+    _, before = grown.file_systems[disk.name] if _has_grown_since(disk, grown) else (0, 0)
     return bool(disk.figures and 0 < disk.figures.inodes <= before)
 
 
@@ -181,44 +200,59 @@ def _is_due(disk: Disk, policy: Policy, grown: Grown, timing: Timing) -> bool:
     )
 
 
-def _size_for(
-    disk: Disk, peers: Sequence[Disk], policy: Policy, grown: Grown, timing: Timing
-) -> int:
+def _size_for(disk: Disk, policy: Policy, grown: Grown, timing: Timing) -> int:
     """One step, and enough to last until the next change can be afforded."""
     size = disk.size + max(policy.by_share * disk.size, policy.by_bytes)
-    if disk.figures and disk.rates and disk.rates.higher:
+    if (figures := disk.figures) and disk.rates and disk.rates.higher:
         # One import can raise the hours' average, which must not then be taken for a day's.
-        trend = min(disk.rates.lately * _cover(grown, timing), _LONGEST_STRIDE * disk.figures.used)
+        trend = min(disk.rates.lately * _cover(disk, timing), _LONGEST_STRIDE * figures.used)
         cooling = disk.rates.lately * timing.cooldown
-        gain = max(disk.rates.now * _burst_cover(grown, timing), trend, cooling)
-        size = max(size, (disk.figures.used + gain) * disk.size / disk.figures.usable)
-    unit = _GIB if size >= 10 * _GIB else _MIB
-    return max(math.ceil(size / unit) * unit, *(peer.size for peer in peers))
+        gain = max(disk.rates.now * _burst_cover(disk, timing), trend, cooling)
+        per_byte = disk.size / figures.usable
+        size = max(size, (figures.used + gain) * per_byte)
+        if timing.settling:
+            size = max(size, _outlasting(disk, disk.rates.now * per_byte, timing))
+    return max(math.ceil(size / _unit(size)) * _unit(size), grown.size)
 
 
-def _spent(grown: Grown, timing: Timing) -> list[float]:
-    return [at for at in grown.times if timing.now - at < timing.period]
+def _outlasting(disk: Disk, rate: float, timing: Timing) -> float:
+    """The size that lasts through its own settling, which is the longer the larger the disk.
+
+    At a high enough rate there is none, so a burst is taken to end within `_LONGEST_BURST`.
+    """
+    used = disk.fullness * disk.size
+    filled_while_settling = rate * timing.settling / _TIB
+    outlasting = (used + rate * _TO_GROW) / max(1 - filled_while_settling, 1e-9)
+    return min(outlasting, used + rate * _LONGEST_BURST)
 
 
-def _cover(grown: Grown, timing: Timing) -> float:
+def _unit(size: float) -> int:
+    return _GIB if size >= 10 * _GIB else _MIB
+
+
+def _spent(disk: Disk, timing: Timing) -> list[float]:
+    return [at for at in disk.changes if timing.now - at < timing.period]
+
+
+def _cover(disk: Disk, timing: Timing) -> float:
     """How long this change must last: an even part of the time until the budget refills."""
-    spent, share = _spent(grown, timing), 0.0
+    spent, share = _spent(disk, timing), 0.0
     if timing.changes:
         refills_in = min(spent, default=timing.now) + timing.period - timing.now
         share = refills_in / max(1, timing.changes - len(spent))
     return max(timing.cooldown, share) + timing.horizon
 
 
-def _burst_cover(grown: Grown, timing: Timing) -> float:
+def _burst_cover(disk: Disk, timing: Timing) -> float:
     """Most bursts end soon. One that has already used up changes gets twice as long each time."""
-    recent = sum(
-        timing.now - at < 4 * timing.horizon * 2**n for n, at in enumerate(grown.times[::-1])
-    )
-    return timing.cooldown + min(_cover(grown, timing), 2 * timing.horizon * 2**recent)
+    latest = enumerate(disk.changes[: -max(timing.changes, 1) - 1 : -1])
+    recent = sum(timing.now - at < 4 * timing.horizon * 2**n for n, at in latest)
+    return timing.cooldown + min(_cover(disk, timing), 2 * timing.horizon * 2.0**recent)
 
 
-def _free_at(grown: Grown, timing: Timing) -> float:
-    spent = _spent(grown, timing)
+def _free_at(disk: Disk, timing: Timing) -> float:
+    spent = _spent(disk, timing)
     is_spent = timing.changes and len(spent) >= timing.changes
     refill = spent[-timing.changes] + timing.period if is_spent else 0.0
-    return max(refill, grown.times[-1] + timing.cooldown if grown.times else 0.0)
+    pause = max(timing.cooldown, timing.settling * disk.size / _TIB)
+    return max(refill, disk.changes[-1] + pause if disk.changes else 0.0)

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import orjson
 import urllib3
 
-from tasks.runtime.clock import parse_time
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput, KubetendError, Unreachable
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import Object
-from tasks.runtime.text import shorten
 from tasks.runtime.tls import client_context
+from tasks.runtime.values.clock import parse_time
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import shorten
 from tasks.volumes.settings import UsageSettings
 from tasks.volumes.usage.forecast import Figures
 
@@ -73,21 +73,22 @@ def figures_in(summary: Object) -> dict[Place, Figures]:
 
 
 def _from_prometheus(settings: UsageSettings) -> dict[Place, Figures]:
-    labels = "".join(
-        f",{name}={orjson.dumps(value).decode()}"
+    labels = ",".join(
+        f"{name}={orjson.dumps(value).decode()}"
         for name, value in settings.prometheus_labels.items()
     )
     values: dict[Place, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    queries = (
-        f'{{__name__=~"{_PREFIX}({"|".join(_SERIES)})"{labels}}}',
-        f'timestamp({{__name__="{_PREFIX}used_bytes"{labels}}})',
-    )
+    # One query for each name, because some managed services refuse a pattern for it.
+    queries = {name: f"{_PREFIX}{name}{{{labels}}}" for name in _SERIES}
+    queries["at"] = f"timestamp({queries['used_bytes']})"
+    moment: dict[str, str] = {}  # the first answer's, so that no scrape falls between two
     try:
-        for series in (each for query in queries for each in _query(settings, query)):
-            metric = series["metric"]
-            place = metric.get("namespace", ""), metric.get("persistentvolumeclaim", "")
-            name = metric.get("__name__", "at").removeprefix(_PREFIX)
-            values[place][name].append(float(series["value"][1]))
+        for name, query in queries.items():
+            for series in _query(settings, {"query": query, **moment}):
+                metric, (at, value) = series["metric"], series["value"]
+                place = metric.get("namespace", ""), metric.get("persistentvolumeclaim", "")
+                values[place][name].append(float(value))
+                moment = {"time": str(float(at))}
     except _MALFORMED:
         raise KubetendError(
             f"{settings.prometheus_url} does not answer as Prometheus would. "
@@ -111,7 +112,7 @@ def _combined(found: Mapping[str, list[float]]) -> Figures:
     return Figures(at, capacity, used, available, inodes, inodes_used, _KUBELET_DELAY)
 
 
-def _query(settings: UsageSettings, query: str) -> Any:
+def _query(settings: UsageSettings, fields: Mapping[str, str]) -> Any:
     url = settings.prometheus_url
     ca = _text(settings.prometheus_ca_file) if settings.prometheus_ca_file else None
     try:
@@ -128,9 +129,7 @@ def _query(settings: UsageSettings, query: str) -> Any:
     advice = "Check volumes.usage.prometheus_url and its credentials."
     try:
         with urllib3.PoolManager(ssl_context=tls, retries=False, timeout=settings.timeout) as pool:
-            reply = pool.request(
-                "GET", f"{url}/api/v1/query", fields={"query": query}, headers=headers
-            )
+            reply = pool.request("GET", f"{url}/api/v1/query", fields=fields, headers=headers)
     except urllib3.exceptions.HTTPError as error:
         cause = shorten(str(error.__cause__ or error), 200)
         raise Unreachable(f"No answer from Prometheus at {url}: {cause}. {advice}") from None

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tasks.runtime.objects import ATTRIBUTES_CLASSES, STORAGE_CLASSES
+from tasks.runtime.values.objects import ATTRIBUTES_CLASSES, STORAGE_CLASSES
 from tests.tasks.volumes.database import Database
 from workers.rbac import Account, manifests
 from workers.sandbox.csi import DRIVER
@@ -21,11 +21,13 @@ def database(kube, make_fleet, namespace):
 
 @pytest.fixture
 def as_the_fleet(sandbox, make_fleet, namespace, tmp_path):
-    """A fleet with the roles of the default settings, which are those of 0.1.0, and `extra`."""
+    """A fleet with the roles that its settings need, and `extra`."""
 
     def make(*extra, **settings):
         account = Account(namespace, "fleet")
-        granted = list(manifests(make_fleet(systems=["volumes"]).settings, account))
+        granted = list(
+            manifests(make_fleet(systems=["volumes"], volumes=settings).settings, account)
+        )
         next(each for each in granted if each["kind"] == "Role")["rules"] += extra
         sandbox.kubectl("create", "serviceaccount", "-n", namespace, "fleet")
         sandbox.kubectl(

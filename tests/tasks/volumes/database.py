@@ -6,8 +6,12 @@ from contextlib import suppress
 from unittest import mock
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import Conflict
-from tasks.runtime.objects import (
+from tasks.runtime.errors import Conflict, NotFound
+from tasks.runtime.fleet.client import Fleet as FleetClient
+from tasks.runtime.operation import complete
+from tasks.runtime.outcome import wait
+from tasks.runtime.reading.reader import Reader
+from tasks.runtime.values.objects import (
     CLAIMS,
     EVENTS,
     PODS,
@@ -19,31 +23,36 @@ from tasks.runtime.objects import (
     name_of,
     uid_of,
 )
-from tasks.runtime.outcome import wait
+from tasks.runtime.values.refs import ObjectRef
 from tasks.volumes.annotations import IN_PROGRESS, job_of
-from tasks.volumes.keys import Key
-from tasks.volumes.modes import statefulset
+from tasks.volumes.inventory import FOR_USAGE, Inventory
 from tasks.volumes.reconciler import reconcile
 from tasks.volumes.recreation.backups import read_backups
 from tasks.volumes.recreation.rules import PROVISIONAL
 from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout
+from tasks.volumes.usage.groups import find_groups
+from tasks.volumes.workloads import evictions
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
-from workers.fleet.client import FleetClient
 from workers.sandbox import samples
 from workers.sandbox.csi import HOLD
 from workers.sandbox.kubelet import READY
 
-GROW = {"size.kubetend.io/data": "2Gi"}
-KEEP = {"kubetend.io/template": "keep"}
-RETUNE = {"attributes-class.kubetend.io/data": "gold", "kubetend.io/evict-leaders": "true"}
+KEEP, RECREATE = ({"kubetend.io/template": way} for way in ("keep", "recreate"))
+# These two take the longer path, through a recreation.
+GROW = {"size.kubetend.io/data": "2Gi", **RECREATE}
+RETUNE = {
+    "attributes-class.kubetend.io/data": "gold",
+    "kubetend.io/evict-leaders": "true",
+    **RECREATE,
+}
 
 
 class Database:
     def __init__(self, kube, fleet, namespace, name="db"):
         self.kube, self.fleet, self.namespace, self.name = kube, fleet, namespace, name
-        self.key = Key("statefulset", namespace, name)
+        self.key = ObjectRef("StatefulSet", namespace, name)
         self.answers_evictions = True
 
     def create(self, *templates, metadata=None, **spec):
@@ -97,8 +106,13 @@ class Database:
     def records(self):
         return read_backups(self.kube, self.namespace, self.name)
 
+    def groups(self):
+        inventory = Inventory(reader := Reader(self.kube), FOR_USAGE, [self.namespace])
+        complete(reader.read())
+        return list(find_groups(inventory, self.kube))
+
     def asked(self):
-        marks = {statefulset.EVICT_LEADER, layout.EVICT_LEADER}
+        marks = {evictions.EVICT_LEADER, layout.EVICT_LEADER}
         return [name for name, pod in self.pods().items() if marks & annotations_of(pod).keys()]
 
     def events(self, reason=None):
@@ -126,13 +140,13 @@ class Database:
 
     def command(self, verb, *args):
         return self.fleet.invoke(
-            "volumes", verb, "-n", self.namespace, f"{self.key.kind}/{self.key.name}", *args
+            "volumes", verb, "-n", self.namespace, f"{self.key.kind.lower()}/{self.key.name}", *args
         )
 
-    def status(self):
+    def status(self, kind="statefulSets"):
         """The exit status and the JSON report."""
         result = self.command("status", "-o", "json")
-        return result.exit_code, json.loads(result.stdout)["statefulSets"][0]
+        return result.exit_code, json.loads(result.stdout)[kind][0]
 
     def ask(self, *args):
         """What `modify` submits, with no fleet to follow."""
@@ -177,9 +191,9 @@ class Database:
 
     def answer_evictions(self):
         for pod in self.pods().values():
-            if asked := annotations_of(pod).get(statefulset.EVICT_LEADER):
-                with suppress(Conflict):
-                    answer = {"metadata": {"annotations": {statefulset.LEADER_EVICTED: asked}}}
+            if asked := annotations_of(pod).get(evictions.EVICT_LEADER):
+                with suppress(Conflict, NotFound):
+                    answer = {"metadata": {"annotations": {evictions.LEADER_EVICTED: asked}}}
                     self.kube.patch(PODS, pod, answer)
 
     def run(self, until=lambda outcome: outcome.verdict != "wait", worker=None):

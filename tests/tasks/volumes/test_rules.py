@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.values.quantity import parse_bytes
 from tasks.volumes.annotations import JobState, Want, as_annotations, job_of, wants_in
-from tasks.volumes.claims import ClaimChange
+from tasks.volumes.claims import ClaimChange, DriverError
+from tasks.volumes.deploys.managers import manager_of
 from tasks.volumes.recreation import rules
-from tasks.volumes.requests import sizes
+from tasks.volumes.requests import relative
 from tasks.volumes.rules import Survey, check_no_shrink, make_plan
-from tasks.volumes.statefulsets import manager_of
 from tasks.volumes.tidb import layout
 from tests.support.data import recorded
 from tests.tasks.volumes.objects import claim
@@ -162,13 +162,13 @@ def test_only_our_own_request_is_lowered(sent_by_us, patched):
     ],
 )
 def test_relative_sizes(base, text, result):
-    assert sizes.grown(parse_bytes(base), text) == result
+    assert relative.grown(parse_bytes(base), text) == result
 
 
 @pytest.mark.parametrize("text", ["50%", "+%", "+-5%", "+1e9%", "+lots", "+"])
 def test_a_malformed_relative_size_is_bad_input(text):
     with pytest.raises(BadInput):
-        sizes.grown(1, text)
+        relative.grown(1, text)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,49 @@ def test_a_malformed_relative_size_is_bad_input(text):
     ],
 )
 def test_who_manages_a_set(metadata, manager):
-    assert manager_of({"metadata": metadata}) == manager
+    assert manager_of({"kind": "StatefulSet", "metadata": metadata}) == manager
+
+
+def written_by(manager, **metadata):
+    fields = {"f:spec": {"f:accessModes": {}}}
+    return {
+        "managedFields": [{"manager": manager, "operation": "Update", "fieldsV1": fields}],
+        **metadata,
+    }
+
+
+@pytest.mark.parametrize(
+    ("metadata", "manager"),
+    [
+        (written_by("kubectl-create"), None),
+        (written_by("kube-controller-manager", labels={"helm.sh/chart": "db-1"}), None),
+        (
+            written_by("k3s", ownerReferences=[{"kind": "Pod", "name": "x", "controller": True}]),
+            None,
+        ),
+        (
+            written_by(
+                "manager", ownerReferences=[{"kind": "Cluster", "name": "pg", "controller": True}]
+            ),
+            "Cluster pg",
+        ),
+        (written_by("Terraform"), "Terraform"),
+        (
+            written_by("OpenAPI-Generator", labels={"app.kubernetes.io/managed-by": "ansible"}),
+            "ansible",
+        ),
+        (written_by("kubectl-client-side-apply"), "`kubectl apply`"),
+    ],
+)
+def test_who_manages_a_claim(metadata, manager):
+    assert manager_of({"kind": "PersistentVolumeClaim", "metadata": metadata}) == manager
+
+
+def test_azures_refusal_of_an_attached_disk_means_detach():
+    said = (
+        "azureDisk - disk resize is only supported on Unattached disk, current disk state: Attached"
+    )
+    assert DriverError(said, on_node=False).needs_detach
 
 
 # For each claim that a real resizer and kubelet left: the driver's words, and what they mean.

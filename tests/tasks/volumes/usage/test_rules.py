@@ -6,11 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks.runtime.errors import BadInput
+from tasks.volumes.settings import Budget
+from tasks.volumes.usage.budgets import budget_for
 from tasks.volumes.usage.forecast import Figures, rates_of, remember
 from tasks.volumes.usage.options import policy_of
 from tasks.volumes.usage.rules import Disk, Grown, Policy, Timing, after_growth, decide, doubt_about
 from tasks.volumes.usage.sources import figures_in
 from tests.support.data import recorded
+from tests.tasks.volumes.objects import claim
 
 GIB, HOUR, NOW = 2**30, 3600, 1_000_000
 POLICY, TIMING = Policy(limit=1000 * GIB), Timing(NOW, horizon=900, stale_after=300)
@@ -25,34 +28,35 @@ def disk(used, size=100, name="a", an_hour=None, file_system=None, **figures):
     )
     ages = () if an_hour is None else (240, 120, 0)
     history = [(NOW - age, used - int(an_hour * GIB * age / HOUR)) for age in ages]
-    return Disk(name, size * GIB, figures=seen, history=history)
+    return Disk(name, size * GIB, size * GIB, figures=seen, history=history)
 
 
-def decided(*disks, policy=POLICY, grown=None, timing=TIMING):
-    decision = decide(disks, policy, grown or Grown(), timing)
+def decided(one, policy=POLICY, grown=None, timing=TIMING):
+    decision = decide(one, policy, grown or Grown(), timing)
     return decision.action, decision.size / GIB, decision.urgent
 
 
 @pytest.mark.parametrize(
-    ("disks", "expected"),
+    ("one", "expected"),
     [
-        ([disk(79)], ("none", 0, False)),
-        ([disk(80)], ("grow", 125, False)),
-        ([disk(96)], ("grow", 125, True)),
-        ([disk(10), disk(85, name="b")], ("grow", 125, False)),
-        ([disk(10, 200), disk(85, name="b")], ("grow", 200, False)),
-        ([disk(10, inodes=100, inodes_used=85)], ("grow", 125, False)),
-        ([disk(60, an_hour=100)], ("none", 0, False)),
-        ([disk(60, an_hour=200)], ("grow", 125, False)),
-        ([disk(60, an_hour=1000)], ("grow", 310, True)),
-        ([disk(20, an_hour=1000)], ("none", 0, False)),
-        ([disk(850, 900)], ("grow", 1000, False)),
-        ([disk(850, 1000)], ("at-limit", 1000, False)),
-        ([replace(disk(90), resizing=True)], ("growing", 0, False)),
+        (disk(79), ("none", 0, False)),
+        (disk(80), ("grow", 125, False)),
+        (disk(96), ("grow", 125, True)),
+        (replace(disk(85), room=10 * GIB), ("grow", 110, False)),
+        (replace(disk(85), room=GIB), ("halted", 125, False)),
+        (replace(disk(99), obstacle="its class"), ("halted", 0, True)),
+        (disk(10, inodes=100, inodes_used=85), ("grow", 125, False)),
+        (disk(60, an_hour=100), ("none", 0, False)),
+        (disk(60, an_hour=200), ("grow", 125, False)),
+        (disk(60, an_hour=1000), ("grow", 310, True)),
+        (disk(20, an_hour=1000), ("none", 0, False)),
+        (disk(850, 900), ("grow", 1000, False)),
+        (disk(850, 1000), ("at-limit", 1000, False)),
+        (replace(disk(90), requested=125 * GIB), ("growing", 125, False)),
     ],
 )
-def test_decisions(disks, expected):
-    assert decided(*disks) == expected
+def test_decisions(one, expected):
+    assert decided(one) == expected
 
 
 @pytest.mark.parametrize(
@@ -83,11 +87,35 @@ def test_inodes_that_growth_did_not_add_are_no_reason_to_grow_again():
 
 def test_a_step_outlasts_the_cooldown_and_fits_the_budget():
     assert decided(disk(80, an_hour=20), timing=replace(TIMING, cooldown=6 * HOUR))[1] >= 200
-    three = Grown(times=(NOW - 4 * HOUR, NOW - 3 * HOUR, NOW - 2 * HOUR))
+    three = (NOW - 4 * HOUR, NOW - 3 * HOUR, NOW - 2 * HOUR)
     assert decided(disk(80, an_hour=2.5), timing=FOUR_A_DAY)[1] == 125
-    assert decided(disk(80, an_hour=2.5), grown=three, timing=FOUR_A_DAY)[1] >= 80 + 20 * 2.5
-    spent = decide([disk(80)], POLICY, replace(three, times=(*three.times, NOW)), FOUR_A_DAY)
+    assert decided(replace(disk(80, an_hour=2.5), changes=three), timing=FOUR_A_DAY)[1] >= 130
+    spent = decide(replace(disk(80), changes=(*three, NOW)), POLICY, Grown(), FOUR_A_DAY)
     assert (spent.action, spent.until) == ("wait", NOW + 20 * HOUR)
+
+
+def test_settling_grows_with_the_disk_and_the_step_outlasts_it():
+    ebs = replace(FOUR_A_DAY, settling=6 * HOUR)
+    settling = decide(replace(disk(410, 512), changes=[NOW]), POLICY, Grown(), ebs)
+    assert (settling.action, settling.until) == ("wait", NOW + 3 * HOUR)
+    size = decided(disk(80, an_hour=80), timing=ebs)[1]
+    assert size > decided(disk(80, an_hour=80), timing=FOUR_A_DAY)[1]
+    assert size >= 80 + 80 * 6 * size / 1024
+
+
+@pytest.mark.parametrize(
+    ("driver", "given", "expected"),
+    [
+        ("ebs.csi.aws.com", None, (4, 6 * HOUR)),
+        ("ebs.csi.aws.com", Budget(changes=2), (2, 6 * HOUR)),
+        ("ebs.csi.aws.com", Budget(changes=4, settling=0), (4, 0)),
+        ("pd.csi.storage.gke.io", None, None),
+    ],
+)
+def test_ebs_has_its_limits_by_default(driver, given, expected):
+    classes, budgets = {"old": {"provisioner": driver}}, {"old": given} if given else {}
+    budget = budget_for(claim("1Gi"), classes, budgets)
+    assert (budget and (budget.changes, budget.settling)) == expected
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), max_size=60), st.floats(0.01, 1))
@@ -97,8 +125,9 @@ def test_whatever_is_reported_it_keeps_the_limit_the_budget_and_one_growth_a_siz
     for hours, (share, catches_up) in enumerate(steps):
         timing = replace(FOUR_A_DAY, now=NOW + hours * HOUR)
         shown = size if catches_up else shown
-        disks = [disk(share * shown, size, file_system=shown, at=timing.now)]
-        if (decision := decide(disks, policy, grown, timing)).action == "grow":
+        one = disk(share * shown, size, file_system=shown, at=timing.now)
+        disks = [replace(one, changes=[NOW + at * HOUR for at in times])]
+        if (decision := decide(disks[0], policy, grown, timing)).action == "grow":
             assert size * GIB < decision.size <= policy.limit
             grown, size = after_growth(disks, decision.size, grown, timing), decision.size // GIB
             grown_on.append(shown)

@@ -1,0 +1,1 @@
+"""What keeps a deploy working after a change, and keeps it from undoing a request."""
