@@ -6,9 +6,10 @@ A claim is a host name, a wildcard, or the joined name of a backend.
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Generic, TypeVar
 
-from tasks.runtime.hostnames import wildcard_over
+from tasks.runtime.values.hostnames import wildcard_over
 from tasks.tenants.tenant import Tenant
 
 T = TypeVar("T")
@@ -54,9 +55,13 @@ def could_collide(tenant: Tenant, claim: str) -> bool:
     )
 
 
-def could_share_backends(one: Tenant, other: Tenant) -> bool:
+def could_share(one: Tenant, other: Tenant) -> bool:
+    """Whether two tenants' names or domains let them have one backend name or host name."""
     shorter, longer = sorted(map(_joined_prefix, (one, other)), key=len)
-    return one.name != other.name and longer.startswith(shorter)
+    pairs = product(one.domain_endings, other.domain_endings)
+    return one.name != other.name and (
+        longer.startswith(shorter) or any(a.endswith(b) or b.endswith(a) for a, b in pairs)
+    )
 
 
 class ClaimIndex(Generic[T]):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from tasks.runtime.objects import Object
+from tasks.runtime.values.objects import Object
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.names import Key
 from tasks.tenants.rules import Refusal
@@ -18,6 +18,7 @@ Kind = Literal[
     "uid-mismatch",
     "refused",
     "exposed",
+    "withheld",
     "backend",
     "shared-host",
     "stray",
@@ -29,9 +30,9 @@ DOWNWARD_KINDS = ("missing", "spec", "metadata")
 UPWARD_KINDS = ("status", "transparent")
 STALE_KINDS = ("orphan", "uid-mismatch")
 DRIFT_KINDS = DOWNWARD_KINDS + UPWARD_KINDS + STALE_KINDS
-REFUSAL_KINDS = ("refused", "exposed")  # the object's own pass reports these
+REFUSAL_KINDS = ("refused", "exposed", "withheld")  # the object's own pass reports these
 ADVISORY_KINDS = ("backend", "dropped", "ignored")  # the copy is in step all the same
-UNSAFE_KINDS = ("exposed", "shared-host")
+ERROR_KINDS = ("exposed", "withheld", "shared-host")
 
 Maker = Literal["kubetend", "virtualcluster"]
 

@@ -1,9 +1,11 @@
 """Which labels and annotations cross between tenant and host, and in which direction."""
 
+import re
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from tasks.tenants import access
+from tasks.tenants.controllers import Controller
 from tasks.tenants.names import COPIED_KEYS, LEGACY_CLASS, OURS, TENANCY, TRANSPARENCY
 from tasks.tenants.settings import Policy
 
@@ -29,18 +31,47 @@ _TRACKING = (
 class KeyRules:
     """Ordinary keys go down, transparent keys go up, and opaque keys stay where they are."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, controller: Controller) -> None:
+        self._policy = policy
+        self._controller = controller
         self._transparent = (TRANSPARENCY, *policy.transparent_prefixes)
         self._never_down = (TENANCY, OURS, *policy.opaque_prefixes, *self._transparent)
         self._opaque_domains = tuple(policy.opaque_domains)
-        self._patterns = (*policy.annotations, *policy.extra_annotations)
+        self._defaults = controller.annotations if policy.annotations is None else {}
+        self._patterns = (*(policy.annotations or ()), *policy.extra_annotations)
         self._labels = policy.labels
         # A patrol asks about the same few keys for every Ingress.
         self.is_ordinary = lru_cache(_REMEMBERED_KEYS)(self._is_ordinary)
         self.is_allowed = lru_cache(_REMEMBERED_KEYS)(self._is_allowed)
         self.is_copied_label = lru_cache(_REMEMBERED_KEYS)(self._is_copied_label)
-        self.restricts = lru_cache(_REMEMBERED_KEYS)(
-            partial(access.restricts, more=policy.access_annotations)
+        self.restricts = lru_cache(_REMEMBERED_KEYS)(self._restricts)
+        self._is_vital = lru_cache(_REMEMBERED_KEYS)(
+            lambda key: self.restricts(key) or access.routes(key) or key in self._defaults
+        )
+
+    def restrictions(self, annotations: Keys) -> frozenset[tuple[str, str]]:
+        """Those that restrict access, with their values."""
+        return frozenset(
+            each
+            for each in annotations.items()
+            if self.restricts(each[0]) and not access.is_off(*each)
+        )
+
+    def enforced(self, annotations: Keys) -> frozenset[tuple[str, str]]:
+        """Those of a copy's restrictions that the controller obeys, as far as is known."""
+        own = self._controller.prefix
+        return frozenset(
+            (key, value)
+            for key, value in self.restrictions(annotations)
+            if self.is_allowed(key) or (own and key.startswith(own))
+        )
+
+    def forbidden(self, annotations: Keys) -> list[str]:
+        """The annotations that can be neither copied nor dropped."""
+        return sorted(
+            key
+            for key, value in annotations.items()
+            if self._is_vital(key) and self._is_forbidden(key, value)
         )
 
     def ordinary_down(self, tenant: Keys, host: Keys) -> dict[str, str]:
@@ -88,8 +119,27 @@ class KeyRules:
         domain = key.partition("/")[0]
         return not (key.startswith(self._never_down) or domain.endswith(self._opaque_domains))
 
+    def _restricts(self, key: str) -> bool:
+        return access.restricts(key) or access.matches(key, self._policy.access_annotations)
+
+    def _is_forbidden(self, key: str, value: str) -> bool:
+        if self.is_allowed(key):
+            form = self._defaults.get(key)
+            return bool(form and not re.fullmatch(form, value) and not self._is_listed(key))
+        return (self.restricts(key) or access.routes(key)) and not access.is_off(key, value)
+
     def _is_allowed(self, key: str) -> bool:
-        return not key.startswith((*self._never_down, *_TRACKING)) and any(
+        if key.startswith((*self._never_down, *_TRACKING)):
+            return False
+        # The host may redirect all requests to HTTPS itself, which only its operator knows.
+        if key.endswith("ssl-redirect") and key in self._policy.extra_annotations:
+            return True
+        if self._controller.ignores(key) and (access.restricts(key) or access.routes(key)):
+            return False
+        return key in self._defaults or self._is_listed(key)
+
+    def _is_listed(self, key: str) -> bool:
+        return any(
             _matches(pattern, key) and ("/" in pattern or self._is_ordinary(key))
             for pattern in self._patterns
         )

@@ -4,11 +4,12 @@ import hashlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from tasks.runtime.dns import LONGEST_LABEL, is_name
 from tasks.runtime.errors import BadInput
-from tasks.runtime.objects import Object, Resource, dig, name_of, namespace_of, uid_of
+from tasks.runtime.values.dns import LONGEST_LABEL, is_name
+from tasks.runtime.values.objects import Object, Resource, dig, name_of, namespace_of, uid_of
 
 VIRTUAL_CLUSTERS = Resource("tenancy.x-k8s.io", "v1alpha1", "virtualclusters", "VirtualCluster")
+INGRESS_CLASSES = Resource("networking.k8s.io", "v1", "ingressclasses", "IngressClass", False)
 _GATEWAY_API = "gateway.networking.k8s.io"
 GATEWAYS = Resource(_GATEWAY_API, None, "gateways", "Gateway")
 HTTP_ROUTES = Resource(_GATEWAY_API, None, "httproutes", "HTTPRoute")
@@ -38,6 +39,8 @@ CLUSTER_UID = f"{OURS}cluster-uid"
 COPIED_KEYS = f"{OURS}copied-annotations"
 RESERVED_HOSTS = f"{OURS}reserved-hosts"
 NAMED_CLASS = f"{OURS}named-class"  # the copy's class is not the host's default
+ASKED_CLASS = f"{OURS}asked-class"  # what the original names, where the copy names another
+WITHHELD = f"{OURS}withheld"  # "some" or "all" of the copy's paths are out of service
 COPIED_CHALLENGES = f"{OURS}copied-challenges"  # the ACME paths that are the tenant's own
 REFUSED = f"{OURS}refused"  # on the tenant's object
 

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Iterator
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.findings import Finding
+from tasks.runtime.findings.report import NotChecked
 from tasks.runtime.kube import events
-from tasks.runtime.objects import ENDPOINT_SLICES, INGRESSES, Resource
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Permission
-from tasks.tenants import findings, names
+from tasks.runtime.values.objects import ENDPOINT_SLICES, INGRESSES, Resource
+from tasks.tenants import names
 from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors.contract import Mirror, Site
 from tasks.tenants.mirrors.kinds import INGRESS, MIRRORS
 from tasks.tenants.settings import Policy, TenantsSettings
 
 _COPYING = ("get", "watch", "create", "update", "delete")
-_HOLDERS = (*names.ROUTES, names.GATEWAYS)
+_HOLDERS = tuple(resource.plural for resource in (*names.ROUTES, names.GATEWAYS))
 
 
 def on_host(settings: Settings) -> list[Permission]:
@@ -28,18 +28,19 @@ def on_host(settings: Settings) -> list[Permission]:
         Permission(
             INGRESSES.group, ("ingresses",), ("get", "watch", "create", "update", "patch", "delete")
         ),
+        Permission(INGRESSES.group, (names.INGRESS_CLASSES.plural,), ("list", "watch"), "cluster"),
         Permission("", ("namespaces",), ("get", "create"), "cluster"),
         Permission("", ("configmaps",), ("get", "create"), "home"),
+        Permission(names.GATEWAYS.group, _HOLDERS, ("list",), "cluster"),
     ]
     for mirror in _switched_on(section.policies().values()):
         if mirror is not INGRESS:
             reserving = ("patch",) if isinstance(mirror, Site) else ()
             needed.append(_on(mirror.resource, "list", *_COPYING, *reserving))
-    if section.reads_routes:
-        plurals = tuple(resource.plural for resource in _HOLDERS)
-        needed.append(Permission(names.GATEWAYS.group, plurals, ("list",), "cluster"))
     if section.check_backends:
-        needed.append(Permission("", ("services", "secrets"), ("list",)))
+        needed.append(Permission("", ("services",), ("list",)))
+    if section.check_certificates:
+        needed.append(Permission("", ("secrets",), ("list",)))
     if section.check_endpoints:
         needed.append(_on(ENDPOINT_SLICES, "list"))
     if section.virtual_clusters:
@@ -68,13 +69,21 @@ def in_tenant(policies: Collection[Policy]) -> list[Permission]:
     return needed
 
 
-def unchecked(runtime: Runtime, settings: TenantsSettings) -> Iterator[Finding]:
+def unchecked(runtime: Runtime, settings: TenantsSettings) -> Iterator[NotChecked]:
     """The checks that are made only where the host allows them, and that it does not allow."""
     kube, scopes = runtime.kube, runtime.settings.scopes
+
+    def gap(what: str, missed: str, grant: str) -> NotChecked:
+        action = f"{grant}. For the fleet, apply `kubetend rbac` or the chart again."
+        return NotChecked("tenants", f"The host's {what}", f"{missed} would be missed.", action)
+
     if settings.check_backends and not all(may_list(kube, ENDPOINT_SLICES, s) for s in scopes):
-        yield findings.unchecked("endpoints", "a Service with no ready endpoint")
+        yield gap("endpoints", "A Service with none ready", "Allow listing EndpointSlices")
+    copying = all(policy.copy_certificates for policy in settings.policies().values())
+    if settings.check_backends and not (settings.check_certificates or copying):
+        yield gap("certificates", "A missing or expiring one", "Set `tenants.check_certificates`")
     if any(not may_list(kube, each) and kube.serves(each) for each in names.ROUTES):
-        yield findings.unchecked("routes", "an Ingress that takes a host route's name")
+        yield gap("routes", "An Ingress that takes a route's name", "Allow listing routes")
 
 
 def _switched_on(policies: Collection[Policy]) -> list[Mirror]:

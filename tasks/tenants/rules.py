@@ -1,19 +1,31 @@
 """What holds for every kind: whose a copy is, its marks, and the refusals that kinds share."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from tasks.runtime import dns
-from tasks.runtime.objects import Object, annotations_of, labels_of, name_of, namespace_of, uid_of
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import (
+    Object,
+    annotations_of,
+    labels_of,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 from tasks.tenants import claims, names
 from tasks.tenants.claims import CATCH_ALL
+from tasks.tenants.metadata import KeyRules
 from tasks.tenants.names import Key
 from tasks.tenants.tenant import Tenant
 
+PATH_WITHHELD = "PathWithheld"
+
 _PLACEHOLDER_DOMAIN = ".reserved.kubetend.invalid"
+_SPECIAL_IN_PATH = re.compile(r"""[\s\x00-\x1f\x7f-\x9f"'\\;#{}]""")
 
 
 @dataclass(frozen=True)
@@ -107,7 +119,12 @@ def is_placeholder(copy: Object) -> bool:
 
 
 def serving(copy: Object | None) -> Object | None:
-    return None if copy is None or is_placeholder(copy) else copy
+    return None if copy is None or is_placeholder(copy) or withheld(copy) == "all" else copy
+
+
+def withheld(copy: Object | None) -> str:
+    """Whether "some" or "all" of its paths are out of service."""
+    return annotations_of(copy).get(names.WITHHELD, "") if copy else ""
 
 
 def reserved_by(copy: Object) -> list[str]:
@@ -131,25 +148,38 @@ def notice(refusal: Refusal | None, copy: Object | None) -> str | None:
     """What the original's annotation `kubetend.io/refused` should say."""
     if refusal is None:
         return None
-    older = " An older version goes on being served." if serving(copy) else ""
+    if refusal.reason == PATH_WITHHELD:
+        older = ""
+    elif serving(copy):
+        but = ", without the paths that would answer for a restricted one" if withheld(copy) else ""
+        older = f" An older version goes on being served{but}."
+    else:
+        older = " The older version is withheld, as it was more open." if withheld(copy) else ""
     return f"{refusal.reason}: {refusal.message}{older}"
 
 
-def access_refusal(tenant: Tenant, original: Object) -> Refusal | None:
-    keys = tenant.keys
-    barred = [k for k in annotations_of(original) if not keys.is_allowed(k) and keys.restricts(k)]
-    if not barred:
+def annotations_refusal(keys: KeyRules, original: Object) -> Refusal | None:
+    if not (forbidden := keys.forbidden(annotations_of(original))):
         return None
+    advice = (
+        "Remove them, or ask the host's operator which annotations and values its controller "
+        "obeys, and to add those to the tenant's `extra_annotations`."
+    )
+    if restricting := [key for key in forbidden if keys.restricts(key)]:
+        return Refusal(
+            "AccessAnnotationNotAllowed",
+            f"These annotations restrict access, but would have no effect on the host: "
+            f"{', '.join(restricting)}. So the requests that they cover are withheld. {advice}",
+        )
     return Refusal(
-        "AccessAnnotationNotAllowed",
-        f"These annotations restrict access, but are not copied to the host, which would then "
-        f"admit everyone: {', '.join(sorted(barred))}. Remove them, or ask the host's operator to "
-        "add them to the tenant's `extra_annotations`.",
+        "RoutingAnnotationNotAllowed",
+        f"These annotations change which requests go where, but would have no effect on the host: "
+        f"{', '.join(forbidden)}. {advice}",
     )
 
 
-def dropped_annotations(tenant: Tenant, original: Object) -> Refusal | None:
-    if not (dropped := tenant.keys.dropped(annotations_of(original))):
+def dropped_annotations(keys: KeyRules, original: Object) -> Refusal | None:
+    if not (dropped := keys.dropped(annotations_of(original))):
         return None
     return Refusal(
         "AnnotationsNotAllowed",
@@ -177,6 +207,15 @@ def match_refusal(text: str) -> Refusal | None:
     if "`" not in text:
         return None
     return Refusal("MatchNotAllowed", "A path or a match has a backtick. Write it as %60.")
+
+
+def paths_refusal(tenant: Tenant, paths: Iterable[str]) -> Refusal | None:
+    """In ingress-nginx, these can end a `location` and begin other configuration."""
+    for path in () if tenant.policy.allow_special_paths else paths:
+        if special := _SPECIAL_IN_PATH.search(path):
+            what = f"The character {special[0]!a} in a path"
+            return not_allowed("Path", what, "Remove it", "allow_special_paths")
+    return None
 
 
 def not_allowed(kind: str, what: str, advice: str, setting: str) -> Refusal:

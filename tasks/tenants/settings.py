@@ -9,32 +9,14 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from tasks.runtime.dns import is_label, is_name
 from tasks.runtime.errors import BadInput
-from tasks.runtime.settings import FilePath, Interval, Section, Words
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.settings import FilePath, Interval, Section, Words, not_blank
+from tasks.runtime.values.dns import is_label, is_name
+from tasks.runtime.values.text import did_you_mean
 
 LONGEST_DEADLINE = 240.0
 _ANY_OTHER = "any VirtualCluster"
 _network = cache(ip_network)
-
-# None of these carries configuration text, or names another host or another namespace's object.
-SAFE_ANNOTATIONS = [
-    "cert-manager.io/cluster-issuer",
-    "cert-manager.io/issuer",
-    "nginx.ingress.kubernetes.io/allowlist-source-range",
-    "nginx.ingress.kubernetes.io/backend-protocol",
-    "nginx.ingress.kubernetes.io/denylist-source-range",
-    "nginx.ingress.kubernetes.io/force-ssl-redirect",
-    "nginx.ingress.kubernetes.io/limit-connections",
-    "nginx.ingress.kubernetes.io/limit-rps",
-    "nginx.ingress.kubernetes.io/proxy-body-size",
-    "nginx.ingress.kubernetes.io/proxy-connect-timeout",
-    "nginx.ingress.kubernetes.io/proxy-read-timeout",
-    "nginx.ingress.kubernetes.io/proxy-send-timeout",
-    "nginx.ingress.kubernetes.io/ssl-redirect",
-    "nginx.ingress.kubernetes.io/whitelist-source-range",
-]
 
 
 def _label(text: str) -> str:
@@ -52,13 +34,25 @@ Label = Annotated[str, AfterValidator(_label)]
 class Policy(Section):
     """What one tenant may put on the host."""
 
+    never_blank = (
+        "classes",
+        "class_map",
+        "labels",
+        "annotations",
+        "access_annotations",
+        "opaque_domains",
+        "opaque_prefixes",
+    )
+
     domains: Words = Field(
         [],
         description="Allowed domains; each covers its subdomains. `{tenant}` stands for the "
         "tenant's name and `{name}` for its VirtualCluster's. By default, none.",
     )
     classes: Words = Field(
-        [], description="Allowed IngressClasses. An Ingress that names none is always allowed."
+        [],
+        description="Allowed IngressClasses. With any here or in `class_map`, an Ingress that "
+        "names none gets the host's default only if that is among them.",
     )
     default_class: str | None = Field(
         None, description="The host class for an Ingress that names none. By default, the host's."
@@ -87,10 +81,10 @@ class Policy(Section):
         ["*"],
         description="Labels to copy; a final `*` matches any ending. GitOps tools' never are.",
     )
-    annotations: Words = Field(
-        SAFE_ANNOTATIONS,
+    annotations: Words | None = Field(
+        None,
         description="Annotations to copy; a final `*` matches any ending. By default, "
-        "cert-manager's issuer and ingress-nginx's redirects, limits, timeouts and source ranges.",
+        "cert-manager's issuer and a list for the controller that the host's IngressClass names.",
     )
     extra_annotations: Words = Field([], description="Annotations to copy besides those.")
     access_annotations: Words = Field(
@@ -102,6 +96,11 @@ class Policy(Section):
     allow_hostless_rules: bool = Field(False, description="Allow rules that match every host.")
     allow_default_backend: bool = Field(False, description="Allow `spec.defaultBackend`.")
     allow_resource_backends: bool = Field(False, description="Allow `resource` backends.")
+    allow_special_paths: bool = Field(
+        False,
+        description="Allow paths with whitespace, control characters, quotes, a backslash, `;`, "
+        "`#` or braces, which some controllers paste into their configuration.",
+    )
     opaque_domains: Words = Field(
         ["kubernetes.io", "k8s.io"],
         description="Keys in these domains stay on their own side, unless `annotations` "
@@ -109,6 +108,8 @@ class Policy(Section):
     )
     opaque_prefixes: Words = Field([], description="Keys that always stay on their own side.")
     transparent_prefixes: Words = Field([], description="Keys that go from host to tenant.")
+
+    _not_blank = field_validator(*never_blank, mode="before")(not_blank)
 
     @field_validator("domains")
     @classmethod
@@ -194,18 +195,19 @@ class TenantsSettings(Section):
         "kubetend", description="Marks this fleet's copies. Fleets that share a host must differ."
     )
     check_backends: bool = Field(
-        True,
-        description="Report Services, ports and certificates that the host lacks or cannot use. "
-        "Lists Secrets.",
+        True, description="Report Services and ports that the host lacks or cannot use."
+    )
+    check_certificates: bool = Field(
+        False,
+        description="Also report missing and unusable certificates, for which it lists the host's "
+        "Secrets. A tenant's `copy_certificates` implies it.",
     )
     check_endpoints: bool = Field(
-        False,
-        description="Ask for the permission to see whether a Service has a ready endpoint. "
-        "`endpoint_cidrs` implies it.",
+        True, description="Ask for the permission to see whether a Service has a ready endpoint."
     )
     check_routes: bool = Field(
         False,
-        description="Ask for the permission to see which names the host's routes hold. "
+        description="Take no new host name while the host's routes may not be listed. "
         "`gateways` implies it.",
     )
     defaults: Policy = Field(Policy(), description="The policy where a tenant sets none.")
@@ -258,7 +260,7 @@ class TenantsSettings(Section):
         )
 
     @property
-    def reads_routes(self) -> bool:
+    def requires_routes(self) -> bool:
         return self.check_routes or any(each.gateways for each in self.policies().values())
 
     @property

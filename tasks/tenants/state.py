@@ -1,4 +1,4 @@
-"""What the tenants system keeps in Redis. Losing any of it can only delay a deletion.
+"""What the tenants system keeps in Redis. Losing any of it only leaves work to the patrol.
 
 Under `<prefix>`:
 
@@ -9,8 +9,12 @@ Under `<prefix>`:
     tenants:deleted:<tenant>:<id>  a watch saw the object with this UID deleted, or a copy ceased to
                               refer to the backend with this key; an hour. Losing it leaves the
                               copy to the patrol.
-    tenants:repairs:<key>     how often a copy's labels and annotations were repaired for one
+    tenants:repairs:<key>     how often a copy's keys or a Secret's data were repaired for one
                               version of its original; 10 minutes. Losing it allows three more.
+    tenants:exposed:<tenant>  a copy that is in step may answer for a refused site; 10 minutes.
+                              Losing it leaves that to the patrol.
+    tenants:waiting:<key>     the keys whose paths are withheld because of this one, or with
+                              `:written` wait for its copy; an hour. Losing it delays their return.
     tenants:down:<tenant>     why the tenant is taken to be down; 5 minutes. Losing it costs a
                               timeout.
     tenants:busy:<tenant>     the tenant has sent a Retry-After; for that long. Losing it lets a
@@ -22,17 +26,19 @@ Under `<prefix>`:
 """
 
 import math
-import time
 from collections.abc import Iterable
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.store.connection import decode, encode
+from tasks.runtime.values import clock
 from tasks.tenants.result import PatrolResult
 
 _DELETED_SECONDS = 3600
 _DOWN_SECONDS = 300
 _ALLOWANCE_SECONDS = 600
 _REPAIRS_SECONDS = 600
+_EXPOSED_SECONDS = 600
+_WAITING_SECONDS = 3600
 
 
 class State:
@@ -74,8 +80,26 @@ class State:
         return (noted["count"], noted["at"]) if noted.get("stamp") == stamp else (0, 0.0)
 
     def note_repairs(self, key: str, stamp: str, count: int) -> None:
-        value = encode({"stamp": stamp, "count": count, "at": time.time()})
+        value = encode({"stamp": stamp, "count": count, "at": clock.now()})
         self._redis.set(self._key("repairs", key), value, ex=_REPAIRS_SECONDS)
+
+    def note_exposed(self, tenant: str) -> None:
+        self._redis.set(self._key("exposed", tenant), encode({}), ex=_EXPOSED_SECONDS)
+
+    def may_be_exposed(self, tenant: str) -> bool:
+        return bool(self._redis.exists(self._key("exposed", tenant)))
+
+    def note_waiting(self, key: str, causes: Iterable[str]) -> None:
+        with self._redis.pipeline() as pipeline:
+            for cause in causes:
+                pipeline.sadd(self._key("waiting", cause), key)
+                pipeline.expire(self._key("waiting", cause), _WAITING_SECONDS)
+            pipeline.execute()
+
+    def take_waiting(self, cause: str) -> list[str]:
+        with self._redis.pipeline() as pipeline:
+            name = self._key("waiting", cause)
+            return sorted(pipeline.smembers(name).delete(name).execute()[0])
 
     def why_down(self, tenant: str) -> str | None:
         text = self._redis.get(self._key("down", tenant))

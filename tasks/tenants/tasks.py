@@ -7,9 +7,8 @@ from contextlib import suppress
 from functools import partial
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.errors import BadInput
+from tasks.runtime.findings.report import Report
 from tasks.runtime.metrics import Tally
-from tasks.runtime.objects import name_of, namespace_of, uid_of
 from tasks.runtime.outcome import Outcome, done, failed, ignored, wait
 from tasks.runtime.retry import Backoff
 from tasks.runtime.system import (
@@ -22,19 +21,22 @@ from tasks.runtime.system import (
     System,
     Watch,
 )
-from tasks.runtime.text import did_you_mean, plural, redact
+from tasks.runtime.values.objects import name_of, namespace_of, uid_of
+from tasks.runtime.values.text import did_you_mean, plural, redact
 from tasks.tenants import findings, metrics, names, permissions, rules
 from tasks.tenants.clusters.cluster import TenantBusy, TenantDown, TenantError
 from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.codes import CODES
 from tasks.tenants.mirrors.contract import Mirror, Site
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.names import Key
-from tasks.tenants.patrols import roster
+from tasks.tenants.patrols import dry_run, roster
 from tasks.tenants.patrols.patrol import Patrol
+from tasks.tenants.report import NO_TENANTS
 from tasks.tenants.settings import LONGEST_DEADLINE, TenantsSettings
 from tasks.tenants.state import State
-from tasks.tenants.sync.lookout import Lookout
 from tasks.tenants.sync.reconciler import SyncDown
+from tasks.tenants.sync.shared_lists import SharedLists
 from tasks.tenants.sync.upward import sync_up
 
 
@@ -57,8 +59,9 @@ def _patrol(runtime: Runtime, request: Request) -> Outcome:
     if directory.incomplete:
         raise directory.incomplete
     if name == EVERYTHING:
-        unchecked = permissions.unchecked(runtime, directory.settings) if tenants else ()
-        return done(plural(len(tenants), "tenant")).with_findings(unchecked)
+        gaps = [*permissions.unchecked(runtime, directory.settings)] if tenants else []
+        report = Report(findings=[*map(findings.unchecked, gaps)], not_checked=gaps)
+        return done(plural(len(tenants), "tenant")).with_report(report)
     if state.results.get(name):
         return roster.after_departure(runtime, name)
     return ignored(f"{name!r} is not a tenant. {did_you_mean(name, tenants)}")
@@ -74,10 +77,7 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
     if request.key == EVERYTHING:
         runtime.ledger.add(PATROL, [EVERYTHING])
         return done("asked for a patrol")
-    try:
-        key, state = Key.parse(request.key), State(runtime)
-    except BadInput as error:
-        return ignored(str(error))
+    key, state = request.parsed, State(runtime)
     directory, mirror = directory_of(runtime), MIRRORS[key.kind]
     tenant = directory.find(key.tenant)
     if tenant is None:
@@ -96,7 +96,7 @@ def _sync(runtime: Runtime, request: Request, *, downward: bool) -> Outcome:
         if not cluster.serves(mirror.resource):
             outcome = ignored(f"tenant {key.tenant} lacks the CRD")
         elif downward:
-            outcome = SyncDown(runtime, tenant, cluster, DOWNWARD, request).run()
+            outcome = SyncDown(runtime, tenant, cluster, request, DOWNWARD, PATROL).run()
         else:
             outcome = sync_up(runtime, tenant, cluster, key)
         verdict = outcome.verdict
@@ -128,8 +128,8 @@ def _tenant_of(key: str) -> str:
     return key.partition("/")[0]
 
 
-def _shared_lookout(runtime: Runtime, keys: Sequence[str]) -> Mapping[str, Lookout]:
-    return dict.fromkeys(keys, Lookout(runtime))
+def _shared_lists(runtime: Runtime, keys: Sequence[str]) -> Mapping[str, SharedLists]:
+    return dict.fromkeys(keys, SharedLists(runtime))
 
 
 _BACKOFF = Backoff(cap=30.0)
@@ -138,17 +138,19 @@ DOWNWARD = Job(
     "kubetend.tenants.sync_down",
     partial(_sync, downward=True),
     "Create, update or delete the copy of TENANT/NAMESPACE/[KIND/]NAME, by default an Ingress.",
+    parse=lambda _runtime, key: Key.parse(key),
     batch=40,
     threads=4,
     share=0.25,
     lane=_tenant_of,
     backoff=_BACKOFF,
-    preload=_shared_lookout,
+    preload=_shared_lists,
 )
 UPWARD = Job(
     "kubetend.tenants.sync_up",
     partial(_sync, downward=False),
     "Bring the copy's status and transparent keys to TENANT/NAMESPACE/[httproute/]NAME.",
+    parse=lambda _runtime, key: Key.parse(key),
     batch=40,
     threads=4,
     share=0.25,
@@ -201,6 +203,10 @@ def _on_host_change(mirror: Mirror, runtime: Runtime, changes: Sequence[Change])
         runtime.ledger.notice(UPWARD, ((key, c.stamp) for key, c in keyed if c.type != "DELETED"))
 
 
+def _on_class_change(runtime: Runtime, _changes: Sequence[Change]) -> None:
+    runtime.ledger.add(PATROL, [EVERYTHING])
+
+
 def _watches(runtime: Runtime) -> Iterator[Watch]:
     directory, state = directory_of(runtime), State(runtime)
     tenants = directory.tenants().values()
@@ -224,6 +230,8 @@ def _watches(runtime: Runtime) -> Iterator[Watch]:
                         cluster=kube,
                         retry_after=busy,
                     )
+    if tenants:
+        yield Watch(names.INGRESS_CLASSES, _on_class_change, namespaces=(None,))
 
 
 def _summary(runtime: Runtime) -> str:
@@ -253,6 +261,10 @@ SYSTEM = System(
     watches=_watches,
     periodic=(Periodic(PATROL, lambda settings: settings.section(TenantsSettings).interval),),
     metrics=metrics.METRICS,
-    findings=findings.CODES,
+    findings=CODES,
+    check=dry_run.check,
+    not_checked=lambda runtime: (
+        [NO_TENANTS] if runtime.settings.section(TenantsSettings).idle else []
+    ),
     custom_resources=(names.VIRTUAL_CLUSTERS,),
 )

@@ -5,8 +5,8 @@ from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 
-from tasks.runtime import dns
-from tasks.runtime.objects import (
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import (
     Object,
     annotations_of,
     dig,
@@ -15,7 +15,8 @@ from tasks.runtime.objects import (
     namespace_of,
     uid_of,
 )
-from tasks.tenants import names
+from tasks.tenants import controllers, names
+from tasks.tenants.controllers import Controller, HostClasses
 from tasks.tenants.metadata import KeyRules
 from tasks.tenants.settings import ClusterSettings, Policy, TenantsSettings
 
@@ -52,10 +53,27 @@ class Tenant:
     context: str | None = None
     # The annotations that name its VirtualCluster, if it has one.
     virtual_cluster: dict[str, str] = field(default_factory=dict)
+    # Read for the passes and patrols that judge its sites.
+    host_classes: HostClasses = field(default_factory=HostClasses)
 
     @cached_property
     def keys(self) -> KeyRules:
-        return KeyRules(self.policy)
+        """For whatever does not depend on a site's controller."""
+        return self.keys_behind(controllers.SERVICES)
+
+    def keys_behind(self, controller: Controller) -> KeyRules:
+        if controller not in self._keys:
+            self._keys[controller] = KeyRules(self.policy, controller)
+        return self._keys[controller]
+
+    @cached_property
+    def _keys(self) -> dict[Controller, KeyRules]:
+        return {}
+
+    @cached_property
+    def allowed_classes(self) -> frozenset[str]:
+        """The host classes that it is limited to, if any."""
+        return frozenset((*self.policy.classes, *self.policy.class_map.values()))
 
     @cached_property
     def owner(self) -> str:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from tasks.runtime import errors
 from tasks.runtime.kube import Kube, events
-from tasks.runtime.objects import NAMESPACES, Object, Resource, name_of, namespace_of, uid_of
 from tasks.runtime.retry import retry_after
+from tasks.runtime.values.objects import NAMESPACES, Object, Resource, name_of, namespace_of, uid_of
 from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.rules import Refusal
 

@@ -12,15 +12,15 @@ from weakref import WeakKeyDictionary, proxy
 import structlog
 from pydantic import ValidationError
 
-from tasks.runtime import dns
 from tasks.runtime.config import documents
 from tasks.runtime.config.loading import CONFIG_VARIABLE, ENV_PREFIX
 from tasks.runtime.config.validation import explain
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError, NotServed
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import Object, uid_of
 from tasks.runtime.settings import base_folder
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import Object, uid_of
 from tasks.tenants import names
 from tasks.tenants.clusters import kubeconfigs
 from tasks.tenants.clusters.cluster import TenantCluster, TenantError

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import NotFound
-from tasks.runtime.objects import NAMESPACES, Object, is_terminating
+from tasks.runtime.values.objects import NAMESPACES, Object, is_terminating
 from tasks.tenants import names, rules
 from tasks.tenants.clusters.rights import may_list
+from tasks.tenants.controllers import HostClasses
 from tasks.tenants.mirrors.contract import Mirror, Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, INGRESS, MIRRORS, SERVICE, SITES
 from tasks.tenants.names import Key
@@ -23,6 +25,9 @@ class Host:
         self.installation = runtime.settings.section(TenantsSettings).installation
         self.unreadable: set[str] = set()  # the resources that a search was not allowed to list
         self._scopes = runtime.settings.scopes
+
+    def with_classes(self, tenant: Tenant) -> Tenant:
+        return replace(tenant, host_classes=HostClasses.of(self.kube.list(names.INGRESS_CLASSES)))
 
     def occupant(self, key: Key) -> Object | None:
         """Whatever lies where this object's copy belongs."""
@@ -65,17 +70,17 @@ class Host:
                 found[origin.tenant].append(origin)
         return dict(found)
 
-    def needs(self, tenant: Tenant, namespace: str) -> set[Need]:
-        """What the copied sites of one of the tenant's namespaces refer to."""
-        place, labels = tenant.host_namespace(namespace), self._owned_by(tenant.name)
-        return {
-            need
-            for site in SITES
-            if site.is_on(tenant.policy)
-            for copy in self.kube.list(site.resource, place, labels=labels)
-            if rules.own_origin(self.installation, copy)
-            for need in site.needs(copy)
-        }
+    def beside(self, mirror: Mirror, key: Key) -> Iterator[Object]:
+        """The copies of a kind in that key's namespace."""
+        found = self.kube.list(
+            mirror.resource, key.host_namespace, labels=self._owned_by(key.tenant)
+        )
+        return (copy for copy in found if rules.own_origin(self.installation, copy))
+
+    def needs(self, tenant: Tenant, key: Key) -> set[Need]:
+        """What the copied sites in that key's namespace refer to."""
+        sites = (site for site in SITES if site.is_on(tenant.policy))
+        return {need for s in sites for copy in self.beside(s, key) for need in s.needs(copy)}
 
     def has_service(self, key: Key, name: str) -> bool:
         """Whether the Service of that name, beside this key's copy, is a copy too."""

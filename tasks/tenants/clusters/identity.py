@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import AlreadyExists, NotFound, Refused
-from tasks.runtime.objects import CONFIG_MAPS, Object, annotations_of, dig
+from tasks.runtime.values.objects import CONFIG_MAPS, Object, annotations_of, dig
 from tasks.tenants import names
 from tasks.tenants.clusters.cluster import TenantCluster
 from tasks.tenants.clusters.host import Host

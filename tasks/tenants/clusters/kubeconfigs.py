@@ -8,7 +8,7 @@ from tasks.runtime.config import documents
 from tasks.runtime.errors import Refused
 from tasks.runtime.kube import Kube, credentials
 from tasks.runtime.kube.credentials import Credentials
-from tasks.runtime.objects import SECRETS, Object
+from tasks.runtime.values.objects import SECRETS, Object
 from tasks.tenants.tenant import InAnnotation, InSecret, Source
 
 _USUAL_KEYS = ("kubeconfig", "value", "config")

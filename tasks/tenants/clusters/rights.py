@@ -4,7 +4,7 @@ import time
 from weakref import WeakKeyDictionary
 
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import Resource
+from tasks.runtime.values.objects import Resource
 
 _REVIEWS = Resource(
     "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False

@@ -1,11 +1,27 @@
-"""ACME's HTTP challenges, which cert-manager on the host answers under a tenant's host name."""
+"""cert-manager on the host: the Secrets that it issues, and the challenges that it answers."""
 
 from collections.abc import Collection
 
-from tasks.runtime.objects import Object, labels_of
+from tasks.runtime.values.objects import Object, annotations_of, labels_of
 
 _PATH = "/.well-known/acme-challenge/"
 _SOLVER = "acme.cert-manager.io/http01-solver"
+_ISSUERS = {"cert-manager.io/cluster-issuer", "cert-manager.io/issuer", "kubernetes.io/tls-acme"}
+_ISSUED = "cert-manager.io/certificate-name"
+
+
+def asks_issuer(ingress: Object) -> bool:
+    return not _ISSUERS.isdisjoint(annotations_of(ingress))
+
+
+def without_issuer(ingress: Object) -> Object:
+    kept = {key: value for key, value in annotations_of(ingress).items() if key not in _ISSUERS}
+    return {**ingress, "metadata": {**ingress["metadata"], "annotations": kept}}
+
+
+def is_issued(secret: Object) -> bool:
+    """Whether cert-manager has written this host Secret. No annotation is copied to one."""
+    return _ISSUED in annotations_of(secret)
 
 
 def is_solver(obj: Object) -> bool:

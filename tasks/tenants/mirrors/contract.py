@@ -1,13 +1,15 @@
 """What is particular to a kind. The watches, the patrol and the deletion rules are shared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from tasks.runtime import dns
-from tasks.runtime.objects import Object, Resource, annotations_of, labels_of, namespace_of
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import Object, Resource, annotations_of, labels_of, namespace_of
 from tasks.tenants import claims, names, rules
+from tasks.tenants.metadata import KeyRules
+from tasks.tenants.paths import Path, Restrictions
 from tasks.tenants.rules import Refusal
 from tasks.tenants.settings import Policy
 from tasks.tenants.tenant import Tenant
@@ -51,11 +53,23 @@ class Mirror(ABC):
     def needs(self, copy: Object) -> set[Need]:
         return set()
 
-    def refusal(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def keys(self, tenant: Tenant, original: Object, copy: Object | None) -> KeyRules:
+        """The rules for the controller that will read the copy, once it is in step."""
+        return tenant.keys
+
+    def enforced(self, tenant: Tenant, copy: Object) -> Restrictions:
+        """The restrictions that a copy has, and that its controller obeys."""
+        return self.keys(tenant, copy, copy).enforced(annotations_of(copy))
+
+    def refusal(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         """Why the policy forbids a copy."""
         return None
 
-    def omission(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def omission(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         """What the copy lacks, although the tenant may expect it to have an effect."""
         return None
 
@@ -73,6 +87,7 @@ class Mirror(ABC):
         copy = copy or rules.blank_copy(tenant, original)
         labels, annotations = self._metadata(tenant, original, copy)
         annotations.pop(names.RESERVED_HOSTS, None)
+        annotations.pop(names.WITHHELD, None)
         annotations.update(rules.marks(tenant, original, cluster_uid))
         labels.update(tenant.labels)
         metadata = {**copy["metadata"], "labels": labels, "annotations": annotations}
@@ -101,11 +116,12 @@ class Mirror(ABC):
 
     def is_more_open(self, tenant: Tenant, original: Object, copy: Object) -> bool:
         """Whether a copy that could not be updated may admit requests that the original bars."""
-        served = annotations_of(copy)
-        return any(
-            tenant.keys.restricts(key) and served.get(key) != value
-            for key, value in annotations_of(original).items()
-        )
+        asked = tenant.keys.restrictions(annotations_of(original))
+        return bool(asked) and not asked <= self.enforced(tenant, copy)
+
+    def exposes(self, tenant: Tenant, original: Object, copy: Object) -> bool:
+        """Whether it is more open than the original, and in service."""
+        return self.is_more_open(tenant, original, copy)
 
     @abstractmethod
     def _content(self, tenant: Tenant, original: Object, copy: Object) -> Object: ...
@@ -131,6 +147,14 @@ class Site(Mirror):
         """The status to give the original, unless it has it. With no copy, nothing serves it."""
 
     @abstractmethod
+    def paths(self, obj: Object, restrictions: Restrictions = frozenset()) -> list[Path]:
+        """The requests that it takes, each with those restrictions and its own."""
+
+    @abstractmethod
+    def _spec_without(self, copy: Object, paths: Collection[Path]) -> Object:
+        """A spec that has the same host names, and takes none of those requests."""
+
+    @abstractmethod
     def _idle_spec(self, spec: Object, host: str) -> Object:
         """A spec that has this one host, and sends no request anywhere."""
 
@@ -140,11 +164,35 @@ class Site(Mirror):
     def needs(self, copy: Object) -> set[Need]:
         return self.uses(copy["spec"]).needs()
 
-    def refusal(self, tenant: Tenant, original: Object) -> Refusal | None:
-        return rules.access_refusal(tenant, original) or self._spec_refusal(tenant, original)
+    def refusal(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
+        refusal = self._spec_refusal(tenant, original)
+        if refusal and refusal.reason == "ClassNotAllowed":  # the annotations depend on the class
+            return refusal
+        return rules.annotations_refusal(self.keys(tenant, original, copy), original) or refusal
 
-    def omission(self, tenant: Tenant, original: Object) -> Refusal | None:
-        return rules.dropped_annotations(tenant, original)
+    def omission(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
+        return rules.dropped_annotations(self.keys(tenant, original, copy), original)
+
+    def exposes(self, tenant: Tenant, original: Object, copy: Object) -> bool:
+        return bool(self.paths(copy)) and self.is_more_open(tenant, original, copy)
+
+    def asked_paths(self, tenant: Tenant, original: Object) -> list[Path]:
+        return self.paths(original, tenant.keys.restrictions(annotations_of(original)))
+
+    def served_paths(self, tenant: Tenant, copy: Object) -> list[Path]:
+        return self.paths(copy, self.enforced(tenant, copy))
+
+    def without(self, copy: Object, paths: Collection[Path]) -> Object:
+        """The copy with those paths out of service; itself, if it has none of them."""
+        if not paths or not (present := set(paths).intersection(self.paths(copy))):
+            return copy
+        trimmed = {**copy, "spec": self._spec_without(copy, present)}
+        marks = {**annotations_of(copy), names.WITHHELD: "some" if self.paths(trimmed) else "all"}
+        return {**trimmed, "metadata": {**copy["metadata"], "annotations": marks}}
 
     def claims(self, copy: Object) -> set[str]:
         spec, namespace = copy.get("spec") or {}, namespace_of(copy)
@@ -189,9 +237,10 @@ class Site(Mirror):
     def _metadata(
         self, tenant: Tenant, original: Object, copy: Object
     ) -> tuple[dict[str, str], dict[str, str]]:
+        keys = self.keys(tenant, original, copy)
         return (
-            tenant.keys.labels_down(labels_of(original), labels_of(copy)),
-            tenant.keys.annotations_down(annotations_of(original), annotations_of(copy)),
+            keys.labels_down(labels_of(original), labels_of(copy)),
+            keys.annotations_down(annotations_of(original), annotations_of(copy)),
         )
 
 

@@ -1,12 +1,15 @@
 """HTTPRoutes that name a host Gateway which the tenant may use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
 
-from tasks.runtime import dns
-from tasks.runtime.objects import Object, dig, namespace_of
-from tasks.tenants import claims, names, rules
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import Object, dig, namespace_of
+from tasks.tenants import claims, controllers, names, rules
+from tasks.tenants.claims import CATCH_ALL
+from tasks.tenants.metadata import KeyRules
 from tasks.tenants.mirrors.contract import Need, Site, Uses
+from tasks.tenants.paths import Match, Path, Restrictions
 from tasks.tenants.rules import Refusal, not_allowed
 from tasks.tenants.tenant import Tenant
 
@@ -19,6 +22,7 @@ _FILTERS = (
     "ResponseHeaderModifier",
     "URLRewrite",
 )
+_MATCHES: dict[str, Match] = {"Exact": "exact", "PathPrefix": "prefix"}
 _ACCEPTED = ("Accepted", "True")
 _WITHHELD = "The host's operator can see the details."
 
@@ -43,6 +47,18 @@ class HTTPRouteMirror(Site):
         services = (each for each in _references(spec) if _is_service(each))
         return Uses([(each.get("name", ""), each.get("port", 0)) for each in services], [])
 
+    def paths(self, obj: Object, restrictions: Restrictions = frozenset()) -> list[Path]:
+        hosts = sorted(self.hosts(obj["spec"])) or [CATCH_ALL]
+        return [
+            _path(host, match, restrictions | _foreign_filters(rule))
+            for rule in (obj["spec"].get("rules") or () if _parents(obj) else ())
+            for match in _matches(rule)
+            for host in hosts
+        ]
+
+    def keys(self, tenant: Tenant, original: Object, copy: Object | None) -> KeyRules:
+        return tenant.keys_behind(controllers.GATEWAY)
+
     def status_up(self, tenant: Tenant, original: Object, copy: Object | None) -> Object | None:
         """The entries about the tenant's own Gateways stay."""
         namespace, present = namespace_of(original), dig(original, "status", "parents") or []
@@ -58,7 +74,8 @@ class HTTPRouteMirror(Site):
         asked = {_attachment(each, namespace_of(original)) for each in _parents(original)}
         return (
             any(_attachment(each, "") not in asked for each in _parents(copy))
-            or any(each.get("type") not in _FILTERS for each in _filters(original["spec"]))
+            or any(map(_foreign_filters, original["spec"].get("rules") or ()))
+            or not _open_paths(copy).isdisjoint(_all_paths(original) - _open_paths(original))
             or super().is_more_open(tenant, original, copy)
         )
 
@@ -85,7 +102,7 @@ class HTTPRouteMirror(Site):
             advice = f"Use one of: {', '.join(allowed)}"
             return not_allowed("Gateway", "The route's Gateway", advice, "gateways")
         for each in _filters(spec):
-            if each.get("type") not in _FILTERS or each.keys() & {"extensionRef", "externalAuth"}:
+            if _is_foreign(each):
                 return Refusal(
                     "FilterNotAllowed",
                     f"A filter of type {each.get('type')} cannot be copied to the host, and the "
@@ -105,7 +122,11 @@ class HTTPRouteMirror(Site):
                 "A route with no host names would take all of its listener's. Set spec.hostnames.",
             )
         matches = [rule.get("matches") for rule in spec.get("rules") or ()]
-        return rules.hosts_refusal(tenant, spec["hostnames"]) or rules.match_refusal(str(matches))
+        return (
+            rules.hosts_refusal(tenant, spec["hostnames"])
+            or rules.match_refusal(str(matches))
+            or rules.paths_refusal(tenant, _path_texts(spec))
+        )
 
     def _content(self, tenant: Tenant, original: Object, copy: Object) -> Object:
         spec, namespace = original["spec"], namespace_of(original)
@@ -120,6 +141,17 @@ class HTTPRouteMirror(Site):
             for each in _references(wanted):
                 each.pop("namespace", None)  # on the host, it has another name
         return {"spec": {**wanted, "parentRefs": parents}}
+
+    def _spec_without(self, copy: Object, paths: Collection[Path]) -> Object:
+        """A match holds for all of a route's host names, so it goes for all of them."""
+        spec, gone = copy["spec"], {(path.path, path.match) for path in paths}
+        kept = [
+            {**rule, "matches": matches}
+            for rule in spec["rules"]
+            if (matches := [match for match in _matches(rule) if _place(match) not in gone])
+        ]
+        # With no rules, a route would be given one that matches everything.
+        return {**spec, "rules": kept} if kept else {**spec, "parentRefs": []}
 
     def _idle_spec(self, spec: Object, host: str) -> Object:
         return {"hostnames": [host]}
@@ -159,6 +191,46 @@ def _filters(spec: Object) -> Iterator[Object]:
     for rule in spec.get("rules") or ():
         for holder in (rule, *(rule.get("backendRefs") or ())):
             yield from holder.get("filters") or ()
+
+
+def _is_foreign(each: Object) -> bool:
+    return each.get("type") not in _FILTERS or bool(each.keys() & {"extensionRef", "externalAuth"})
+
+
+def _foreign_filters(rule: Object) -> Restrictions:
+    """What such a filter does is unknown, so it counts as a login."""
+    found = filter(_is_foreign, _filters({"rules": [rule]}))
+    return frozenset(("filter", str(each)) for each in found)
+
+
+def _matches(rule: Object) -> list[Object]:
+    return rule.get("matches") or [{}]
+
+
+def _place(match: Object) -> tuple[str, Match]:
+    path = match.get("path") or {}
+    return path.get("value", "/"), _MATCHES.get(path.get("type", "PathPrefix"), "pattern")
+
+
+def _path(host: str, match: Object, restrictions: Restrictions) -> Path:
+    return Path(host, *_place(match), restrictions)
+
+
+def _all_paths(route: Object) -> set[tuple[str, Match]]:
+    return {_place(match) for rule in route["spec"].get("rules") or () for match in _matches(rule)}
+
+
+def _open_paths(route: Object) -> set[tuple[str, Match]]:
+    """Those that reach a backend whatever the request's method, headers and query are."""
+    forwarding = (rule for rule in route["spec"].get("rules") or () if rule.get("backendRefs"))
+    return {_place(m) for rule in forwarding for m in _matches(rule) if m.keys() <= {"path"}}
+
+
+def _path_texts(spec: Object) -> Iterator[str]:
+    yield from (text for text, _ in sorted(_all_paths({"spec": spec})))
+    for each in _filters(spec):
+        for kind in ("urlRewrite", "requestRedirect"):
+            yield from map(str, (dig(each, kind, "path") or {}).values())
 
 
 def _references(spec: Object) -> Iterator[Object]:

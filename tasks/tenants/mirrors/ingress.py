@@ -1,21 +1,25 @@
 """Ingresses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import orjson
 
-from tasks.runtime import dns
-from tasks.runtime.objects import INGRESSES, Object, annotations_of, labels_of
-from tasks.tenants import names, rules
+from tasks.runtime.values import dns
+from tasks.runtime.values.objects import INGRESSES, Object, annotations_of, labels_of
+from tasks.tenants import access, names, rules
 from tasks.tenants.claims import CATCH_ALL
+from tasks.tenants.metadata import KeyRules
 from tasks.tenants.mirrors import acme
 from tasks.tenants.mirrors.contract import Need, Site, Uses
 from tasks.tenants.names import LEGACY_CLASS
+from tasks.tenants.paths import Match, Path, Restrictions, looks_like_pattern
 from tasks.tenants.rules import Refusal, not_allowed
 from tasks.tenants.tenant import Tenant
 
 _CLASS = "ingressClassName"
 _NO_STATUS: Object = {"loadBalancer": {}}
+_DEFAULT_BACKEND = Path(CATCH_ALL, "", "prefix")
 
 
 class IngressMirror(Site):
@@ -41,6 +45,26 @@ class IngressMirror(Site):
         entries = (entry for entry in spec.get("tls") or () if entry.get("secretName"))
         return Uses(services, [(each["secretName"], each.get("hosts") or []) for each in entries])
 
+    def paths(self, obj: Object, restrictions: Restrictions = frozenset()) -> list[Path]:
+        found = [
+            _path(obj, rule, entry, restrictions)
+            for rule in obj["spec"].get("rules") or ()
+            for entry in _entries(rule)
+        ]
+        if obj["spec"].get("defaultBackend"):
+            found.append(replace(_DEFAULT_BACKEND, restrictions=restrictions))
+        return found
+
+    def keys(self, tenant: Tenant, original: Object, copy: Object | None) -> KeyRules:
+        if not (name := _host_class(tenant, original)):
+            keeps_class = copy and "spec" in copy and names.NAMED_CLASS not in annotations_of(copy)
+            name = _class_of(copy) if copy and keeps_class else tenant.host_classes.default
+        return tenant.keys_behind(tenant.host_classes.controller(name))
+
+    def enforced(self, tenant: Tenant, copy: Object) -> Restrictions:
+        controller = tenant.host_classes.controller(_class_of(copy))
+        return tenant.keys_behind(controller).enforced(annotations_of(copy))
+
     def status_up(self, tenant: Tenant, original: Object, copy: Object | None) -> Object | None:
         status = (copy and copy.get("status")) or _NO_STATUS
         return None if status == (original.get("status") or _NO_STATUS) else status
@@ -58,8 +82,7 @@ class IngressMirror(Site):
         return bool(_class_of(copy)) and not _class_of(wanted)
 
     def is_more_open(self, tenant: Tenant, original: Object, copy: Object) -> bool:
-        moved = _host_class(tenant, original) not in (None, _class_of(copy))
-        return moved or super().is_more_open(tenant, original, copy)
+        return _is_misplaced(tenant, original, copy) or super().is_more_open(tenant, original, copy)
 
     def as_syncer_wants(self, tenant: Tenant, original: Object, copy: Object) -> Object:
         """A copy of VirtualCluster's syncer, which has no allow-list, and marks of its own."""
@@ -88,6 +111,9 @@ class IngressMirror(Site):
         return (
             rules.hosts_refusal(tenant, hosts - {CATCH_ALL})
             or rules.match_refusal(orjson.dumps(spec).decode())
+            or rules.paths_refusal(
+                tenant, (e.get("path", "") for r in spec.get("rules") or () for e in _entries(r))
+            )
             or _secret_refusal(spec)
         )
 
@@ -96,9 +122,12 @@ class IngressMirror(Site):
     ) -> tuple[dict[str, str], dict[str, str]]:
         labels, annotations = super()._metadata(tenant, original, copy)
         annotations.pop(names.NAMED_CLASS, None)
+        annotations.pop(names.ASKED_CLASS, None)
         annotations.pop(names.COPIED_CHALLENGES, None)
         if name := _host_class(tenant, original):
             annotations[names.NAMED_CLASS] = name
+            if (asked := _class_of(original)) != name:
+                annotations[names.ASKED_CLASS] = asked or ""
             if _keeps_legacy_class(tenant, original):
                 annotations[LEGACY_CLASS] = name
         if own := acme.challenges(original["spec"]):
@@ -118,15 +147,40 @@ class IngressMirror(Site):
             spec = acme.with_hosts_challenges(spec, held, copied)
         return {"spec": spec}
 
+    def _spec_without(self, copy: Object, paths: Collection[Path]) -> Object:
+        spec, kept_rules = dict(copy["spec"]), []
+        for rule in spec.get("rules") or ():
+            kept = [entry for entry in _entries(rule) if _path(copy, rule, entry) not in paths]
+            bare = {key: value for key, value in rule.items() if key != "http"}
+            kept_rules.append({**bare, "http": {"paths": kept}} if kept else bare)
+        if _DEFAULT_BACKEND in paths:
+            spec.pop("defaultBackend", None)
+        return {**spec, "rules": kept_rules or [{}]}
+
     def _idle_spec(self, spec: Object, host: str) -> Object:
         return _with_class({"rules": [{"host": host}]}, spec.get(_CLASS))
+
+
+def _entries(rule: Object) -> list[Object]:
+    return (rule.get("http") or {}).get("paths") or []
+
+
+def _path(
+    ingress: Object, rule: Object, entry: Object, restrictions: Restrictions = frozenset()
+) -> Path:
+    text = entry.get("path", "")
+    match: Match = "exact" if entry.get("pathType") == "Exact" else "prefix"
+    annotations = annotations_of(ingress).items()
+    reordered = any(access.reorders(k) and not access.is_off(k, v) for k, v in annotations)
+    if reordered or looks_like_pattern(text):
+        match = "pattern"
+    return Path(rule.get("host") or CATCH_ALL, text, match, restrictions)
 
 
 def _backends(spec: Object) -> list[Object]:
     found = [spec["defaultBackend"]] if spec.get("defaultBackend") else []
     for rule in spec.get("rules") or ():
-        if http := rule.get("http"):
-            found += [path["backend"] for path in http.get("paths") or ()]
+        found += [entry["backend"] for entry in _entries(rule)]
     return found
 
 
@@ -136,8 +190,24 @@ def _class_of(ingress: Object) -> str | None:
 
 def _host_class(tenant: Tenant, original: Object) -> str | None:
     """None leaves the choice to the host."""
-    asked = _class_of(original)
-    return tenant.policy.class_map.get(asked, asked) if asked else tenant.policy.default_class
+    if asked := _class_of(original):
+        return tenant.policy.class_map.get(asked, asked)
+    default = tenant.host_classes.default
+    return tenant.policy.default_class or (default if default in tenant.allowed_classes else None)
+
+
+def _is_misplaced(tenant: Tenant, original: Object, copy: Object) -> bool:
+    """Whether the tenant has moved the site, or it has reached a class by naming none.
+
+    A mistake in `class_map` is neither, so it takes no site down.
+    """
+    asked, held, marks = _class_of(original), _class_of(copy), annotations_of(copy)
+    wanted = _host_class(tenant, original)
+    if wanted and wanted == held:
+        return False
+    if not asked and tenant.allowed_classes and names.NAMED_CLASS not in marks:
+        return held not in tenant.allowed_classes
+    return (asked or "") != marks.get(names.ASKED_CLASS, marks.get(names.NAMED_CLASS, ""))
 
 
 def _keeps_legacy_class(tenant: Tenant, original: Object) -> bool:
@@ -153,15 +223,18 @@ def _with_class(spec: Object, name: str | None) -> Object:
 
 
 def _class_refusal(tenant: Tenant, original: Object) -> Refusal | None:
+    allowed = list(dict.fromkeys([*tenant.policy.classes, *tenant.policy.class_map]))
     if not (name := _class_of(original)):
-        return None
+        if not allowed or _host_class(tenant, original):
+            return None
+        advice = f"Set spec.{_CLASS} to one of: {', '.join(allowed)}"
+        return not_allowed("Class", "The host's default class", advice, "default_class")
     if (legacy := annotations_of(original).get(LEGACY_CLASS)) and legacy != name:
         return Refusal(
             "ClassNotAllowed",
             f"spec.{_CLASS} says {name}, but the annotation {LEGACY_CLASS} says {legacy}. "
             "Remove one of the two.",
         )
-    allowed = list(dict.fromkeys([*tenant.policy.classes, *tenant.policy.class_map]))
     if name in allowed:
         return None
     advice = f"Use one of: {', '.join(allowed)}" if allowed else "Name none"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from tasks.runtime import certificates, dns
-from tasks.runtime.certificates import BadCertificate, Certificate
-from tasks.runtime.objects import SECRETS, Object
+from tasks.runtime.values import certificates, dns
+from tasks.runtime.values.certificates import BadCertificate, Certificate
+from tasks.runtime.values.objects import SECRETS, Object
 from tasks.tenants import claims
+from tasks.tenants.mirrors import acme
 from tasks.tenants.mirrors.contract import Backend, Need
 from tasks.tenants.rules import Refusal, not_allowed
 from tasks.tenants.tenant import Tenant
@@ -26,8 +27,16 @@ class SecretMirror(Backend):
         is_tls = original.get("type") == certificates.SECRET_TYPE
         return is_tls and super().is_wanted(tenant, original, copy, needed)
 
-    def refusal(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def refusal(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         """Controllers choose a certificate by its names, from every namespace."""
+        if copy and acme.is_issued(copy):
+            return Refusal(
+                "IssuedByHost",
+                "The host's cert-manager writes this Secret, so yours is not copied. To have yours "
+                "served, ask the host's operator to delete its Certificate and its Secret.",
+            )
         try:
             certificate = certificates.in_secret(original)
         except BadCertificate as error:
@@ -37,6 +46,9 @@ class SecretMirror(Backend):
                 advice = "Use a certificate that has only names in your domains"
                 return not_allowed("Domain", f"The certificate's name {name}", advice, "domains")
         return None
+
+    def is_more_open(self, tenant: Tenant, original: Object, copy: Object) -> bool:
+        return False
 
     def claims(self, copy: Object) -> set[str]:
         """A wildcard displaces no certificate for an exact name, so it is not claimed."""

@@ -2,7 +2,13 @@
 
 from ipaddress import ip_address
 
-from tasks.runtime.objects import ENDPOINT_SLICES, SERVICES, Object, annotations_of, labels_of
+from tasks.runtime.values.objects import (
+    ENDPOINT_SLICES,
+    SERVICES,
+    Object,
+    annotations_of,
+    labels_of,
+)
 from tasks.tenants import names, rules
 from tasks.tenants.mirrors.contract import Backend, Need
 from tasks.tenants.rules import Refusal
@@ -28,16 +34,20 @@ class ServiceMirror(Backend):
     def needs(self, copy: Object) -> set[Need]:
         return {("endpointslice", copy["metadata"]["name"])}
 
-    def refusal(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def refusal(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         if original["spec"].get("type") == "ExternalName":
             return Refusal(
                 "ExternalNameNotAllowed",
                 "A Service of type ExternalName is not copied to the host. Use one with endpoints.",
             )
-        return rules.access_refusal(tenant, original)
+        return rules.annotations_refusal(tenant.keys, original)
 
-    def omission(self, tenant: Tenant, original: Object) -> Refusal | None:
-        return rules.dropped_annotations(tenant, original)
+    def omission(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
+        return rules.dropped_annotations(tenant.keys, original)
 
     def _metadata(
         self, tenant: Tenant, original: Object, copy: Object
@@ -63,7 +73,9 @@ class EndpointSliceMirror(Backend):
     def need(self, obj: Object) -> Need:
         return self.kind, labels_of(obj).get(names.SERVICE_NAME, "")
 
-    def refusal(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def refusal(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         if original.get("addressType") in ("IPv4", "IPv6"):
             return None
         return Refusal(
@@ -71,7 +83,9 @@ class EndpointSliceMirror(Backend):
             "Only EndpointSlices of IPv4 or IPv6 addresses are copied to the host. Use those.",
         )
 
-    def omission(self, tenant: Tenant, original: Object) -> Refusal | None:
+    def omission(
+        self, tenant: Tenant, original: Object, copy: Object | None = None
+    ) -> Refusal | None:
         addresses = (a for each in original.get("endpoints") or () for a in each["addresses"])
         if not (outside := sorted(a for a in addresses if not _is_inside(tenant, a))):
             return None

@@ -1,1 +1,1 @@
-"""Comparing all of a tenant with the host: surveys, patrols and their reports."""
+"""Comparing all of a tenant with the host: surveys, patrols and dry runs."""

@@ -6,14 +6,15 @@ from contextlib import contextmanager, suppress
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Conflict, KubetendError, LeaseLost
-from tasks.runtime.findings import Finding, worst_first
+from tasks.runtime.findings.finding import Finding, worst_first
 from tasks.runtime.metrics import Tally
-from tasks.runtime.objects import is_terminating, uid_of
 from tasks.runtime.outcome import Outcome, done, failed, refused
 from tasks.runtime.retry import retry_after
 from tasks.runtime.system import Job
-from tasks.runtime.text import plural, redact
-from tasks.tenants import findings, metrics
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import is_terminating, uid_of
+from tasks.runtime.values.text import plural, redact
+from tasks.tenants import codes, findings, metrics
 from tasks.tenants.clusters.cluster import TenantBusy, TenantDown
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.clusters.identity import IdentityChanged
@@ -34,6 +35,7 @@ from tasks.tenants.sync.removal import Removal
 from tasks.tenants.tenant import Tenant
 
 MOST_LISTED = 200
+_TOLD_KINDS = ("refused", "withheld")
 _OWN_KINDS = (*ADVISORY_KINDS, "shared-host")  # no pass over one object reports these
 
 
@@ -71,7 +73,7 @@ class Patrol:
         self._state.results.put(name, result)
         found = self._findings(survey, self._recheck_refused(survey))
         if result.error:
-            capped = findings.unhealthy(findings.CAPPED, name, result.error)
+            capped = findings.about_tenant(codes.CAPPED, name, result.error)
             return refused(result.error, reason="capped").with_findings([capped, *found])
         return done(
             f"{plural(survey.ingresses, 'Ingress', 'Ingresses')}, "
@@ -144,8 +146,8 @@ class Patrol:
         )
         self._state.results.put(name, failure)
         outcome = refused(message) if stopped else failed(message, at_least=retry_after(error))
-        code = findings.STOPPED if stopped else findings.FAILING
-        return outcome.with_findings([findings.unhealthy(code, name, message)])
+        code = codes.STOPPED if stopped else codes.FAILING
+        return outcome.with_findings([findings.about_tenant(code, name, message)])
 
     def _repair(self, survey: Survey, sighted_before: set[str]) -> PatrolResult:
         queued = self._enqueue(survey.differences)
@@ -167,7 +169,7 @@ class Patrol:
         return PatrolResult(
             health="capped" if held_back else "healthy",
             error=self._cap_message(held_back) if held_back else None,
-            lastSuccess=time.time(),
+            lastSuccess=clock.now(),
             counts=survey.counts(),
             copied=survey.copied,
             queued=queued,
@@ -181,7 +183,10 @@ class Patrol:
         down = {str(each.key) for each in differences if each.kind in DOWNWARD_KINDS}
         up = {str(each.key) for each in differences if each.kind in UPWARD_KINDS}
         # A refusal needs a pass only to tell the tenant, or to withdraw a reservation.
-        refusals = {str(each.key): each for each in differences if each.kind == "refused"}
+        refusals = {str(each.key): each for each in differences if each.kind in _TOLD_KINDS}
+        if exposed := {str(each.key) for each in differences if each.kind == "exposed"}:
+            self._state.note_exposed(self._tenant.name)
+            down |= exposed
         told = ledger.answers(self._downward, list(refusals), since=0)
         for key, difference in refusals.items():
             reason = difference.cause and difference.cause.reason

@@ -4,14 +4,16 @@ from collections.abc import Collection
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Forbidden
+from tasks.runtime.findings.report import Report
 from tasks.runtime.outcome import Outcome, done
 from tasks.runtime.system import Job
-from tasks.tenants import findings, metrics
+from tasks.tenants import codes, findings, metrics
 from tasks.tenants.clusters.host import Host
 from tasks.tenants.settings import TenantsSettings
 from tasks.tenants.state import State
 
 _STALE_AFTER_INTERVALS = 3
+_OVERDUE = "No patrol has ended lately, so its copies may have drifted."
 
 
 def forget_departed(runtime: Runtime, tenants: Collection[str], syncs: Collection[Job]) -> None:
@@ -31,8 +33,9 @@ def report_overdue(runtime: Runtime, tenants: Collection[str], patrol: Job) -> N
     if overdue := [name for name in tenants if name not in results or results[name].age > limit]:
         known = dict(runtime.findings.of(patrol.name))
         for name in overdue:
-            others = [f for f in known.get(name, ()) if f.code != findings.NOT_PATROLLED.name]
-            runtime.findings.record(patrol.name, {name: [*others, findings.not_patrolled(name)]})
+            others = [f for f in known.get(name, ()) if f.code != codes.NOT_PATROLLED.name]
+            late = findings.about_tenant(codes.NOT_PATROLLED, name, _OVERDUE)
+            runtime.findings.record(patrol.name, {name: Report(findings=[*others, late])})
 
 
 def after_departure(runtime: Runtime, name: str) -> Outcome:

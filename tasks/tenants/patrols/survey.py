@@ -8,27 +8,30 @@ from functools import cached_property
 import orjson
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import (
+from tasks.runtime.values.objects import (
     Object,
     annotations_of,
     is_terminating,
-    labels_of,
     name_of,
     namespace_of,
     uid_of,
 )
-from tasks.tenants import claims, findings, names, rules
+from tasks.tenants import claims, exposure, findings, names, rules
 from tasks.tenants.clusters.cluster import TenantError
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.clusters.host import Host
 from tasks.tenants.clusters.identity import Pin
 from tasks.tenants.differences import KINDS, Difference, Kind, Maker
+from tasks.tenants.mirrors import acme
 from tasks.tenants.mirrors.contract import Mirror, Need, Site, Uses
-from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS
+from tasks.tenants.mirrors.kinds import HTTP_ROUTE, INGRESS, MIRRORS, SECRET, SITES
 from tasks.tenants.names import Key
+from tasks.tenants.patrols import drift
 from tasks.tenants.rules import Refusal
+from tasks.tenants.sync import issuers
 from tasks.tenants.sync.arbitration import Others
 from tasks.tenants.sync.backends import Backends
+from tasks.tenants.sync.withholding import read_exposure
 from tasks.tenants.tenant import Tenant
 
 _NO_COPY: tuple[bytes, Maker] = (b"", "kubetend")
@@ -45,14 +48,16 @@ class Survey:
         self._tenant = tenant
         self._dry_run = dry_run
         self._checks_sharing = dry_run or any(
-            claims.could_share_backends(tenant, other) for other in directory.tenants().values()
+            claims.could_share(tenant, other) for other in directory.tenants().values()
         )
         self._host = Host(runtime)
         self._pin = Pin(runtime, tenant.name)
         self._cluster_uid = ""
         self._namespace_refusals: dict[str, Refusal | None] = {}
         self._needs: dict[str, set[Need]] = defaultdict(set)  # by the tenant's namespace
-        self._backends = Backends(self._host.kube, tenant.policy)
+        self._backends = Backends(self._host.kube, tenant.policy, self._settings)
+        self._exposure: exposure.Exposure | None = None
+        self._has_gaps = False  # a site with restrictions is not copied as it is
         self._sites: list[tuple[Key, str, Uses, Maker]] = []
         self._room = 0  # what the quota leaves for the kind at hand
         self.cluster = directory.connect(tenant, fresh=True)
@@ -69,14 +74,18 @@ class Survey:
         `once_copied` are the kinds that may have left copies when they were switched off.
         """
         self.verify()
-        for mirror in MIRRORS.values():
-            if not mirror.is_on(self._tenant.policy):
-                if mirror.kind in once_copied:
-                    self._abandoned(mirror, f"`{mirror.setting}` is not set")
-            elif self.cluster.serves(mirror.resource):
-                self._survey(mirror)
-            else:
-                self._abandoned(mirror, "the tenant lacks its CRD")
+        self._tenant = self._host.with_classes(self._tenant)
+        if not self._checks_sharing:
+            self._checks_sharing = Others.read(
+                self._runtime, self._tenant, copies=False
+            ).within_reach
+        self._survey_kinds(SITES, once_copied)
+        if self._has_gaps:  # then each site depends on the others, so they are judged again
+            self._exposure = read_exposure(self._host, self._tenant, self.cluster)
+            self.differences, self.ingresses, self.copied, self._sites = [], 0, {}, []
+            self._needs.clear()
+            self._survey_kinds(SITES, once_copied)
+        self._survey_kinds([m for m in MIRRORS.values() if m not in SITES], once_copied)
         self.verify()
         self._examine_backends()
         self._examine_ignored()
@@ -99,6 +108,21 @@ class Survey:
         """Read only when needed, so that a quiet patrol's cost does not grow with other tenants."""
         return Others.read(self._runtime, self._tenant)
 
+    @cached_property
+    def _copied_secrets(self) -> set[Key | None]:
+        found = self._host.labelled(SECRET, self._tenant.name, whole=False)
+        return {rules.origin_of(each) for each in found if not acme.is_issued(each)}
+
+    def _survey_kinds(self, mirrors: Iterable[Mirror], once_copied: Collection[str]) -> None:
+        for mirror in mirrors:
+            if not mirror.is_on(self._tenant.policy):
+                if mirror.kind in once_copied:
+                    self._abandoned(mirror, f"`{mirror.setting}` is not set")
+            elif self.cluster.serves(mirror.resource):
+                self._survey(mirror)
+            else:
+                self._abandoned(mirror, "the tenant lacks its CRD")
+
     def _survey(self, mirror: Mirror) -> None:
         tenant = self._tenant
         # The host comes first: then a copy that was made meanwhile cannot look like an orphan.
@@ -109,10 +133,14 @@ class Survey:
             for original in page:
                 key = Key(tenant.name, namespace_of(original), name_of(original), mirror.kind)
                 packed, maker = unmatched.pop(key, _NO_COPY)
-                if packed or self._host.serves(key.host_namespace):
+                known, in_scope = len(self.differences), self._host.serves(key.host_namespace)
+                if packed or in_scope:
                     self.ingresses += mirror is INGRESS
                     copy = orjson.loads(packed) if packed else None
                     self._examine(mirror, key, original, copy, maker)
+                if isinstance(mirror, Site) and (len(self.differences) > known or not in_scope):
+                    held = orjson.loads(packed) if packed else None
+                    self._has_gaps |= bool(exposure.gaps_of(tenant, mirror, key, original, held))
         for key, (packed, maker) in unmatched.items():
             self._stale(mirror, key, None, orjson.loads(packed), maker)
 
@@ -159,14 +187,14 @@ class Survey:
                 self._examine_downward(mirror, key, original, copy)
             else:
                 theirs = INGRESS.as_syncer_wants(self._tenant, original, copy)
-                self._compare(mirror, key, theirs, copy, maker)
+                self._add_drift(key, drift.downward(mirror, theirs, copy), maker)
             self._note_serving(mirror, key, original, copy, maker)
 
     def _note_serving(
         self, mirror: Mirror, key: Key, original: Object, copy: Object, maker: Maker
     ) -> None:
         if isinstance(mirror, Site):
-            self._examine_upward(mirror, key, original, copy, maker)
+            self._add_drift(key, drift.upward(mirror, self._tenant, original, copy), maker)
             uses = mirror.uses(copy["spec"])
             self._sites.append((key, uid_of(original), uses, maker))
             needs = uses.needs()
@@ -187,9 +215,11 @@ class Survey:
             occupant = self._host.occupant(key)
         if occupant and rules.is_syncers(tenant, occupant):
             return
-        refusal = mirror.refusal(tenant, original)
+        refusal = mirror.refusal(tenant, original, held)
         if occupant and not self._host.is_ours(key, occupant):
             refusal = rules.name_taken(occupant)
+            if mirror.exposes(tenant, original, occupant):
+                self._add("exposed", key, findings.MORE_OPEN)
         elif not refusal:
             wanted = mirror.wanted(tenant, original, None, self._cluster_uid)
             refusal = self._obstacle(mirror, key, wanted, None)
@@ -203,22 +233,37 @@ class Survey:
 
     def _examine_downward(self, mirror: Mirror, key: Key, original: Object, copy: Object) -> None:
         tenant = self._tenant
-        if not (refusal := mirror.refusal(tenant, original)):
-            wanted = mirror.wanted(tenant, original, copy, self._cluster_uid)
-            if mirror.is_in_step(wanted, copy):
-                if names.REFUSED in annotations_of(original):
-                    self._examine_notice(mirror, key, original, copy)
-            elif not (refusal := self._obstacle(mirror, key, wanted, copy)):
-                self._compare(mirror, key, wanted, copy, "kubetend")
+        if not (refusal := mirror.refusal(tenant, original, copy)):
+            wanted, withheld = self._wanted(mirror, key, original, copy)
+            in_step = mirror.is_in_step(wanted, copy)
+            if not (in_step or (refusal := self._obstacle(mirror, key, wanted, copy))):
+                self._add_drift(key, drift.downward(mirror, wanted, copy), "kubetend")
+            if withheld and not refusal:
+                self._refused(mirror, key, original, copy, withheld)
+            elif in_step and names.REFUSED in annotations_of(original):
+                self._examine_notice(mirror, key, original, copy)
         if refusal:
             self._refused(mirror, key, original, copy, refusal)
-        elif omission := mirror.omission(tenant, original):
+        elif omission := mirror.omission(tenant, original, copy):
             self._add("dropped", key, omission.message)
         if self._checks_sharing:
             for claim, holder in self._others.holders(key, mirror.claims(copy)):
                 what = "has a backend named" if claims.is_joined(claim) else "serves"
                 shared = f"On the host, {holder} also {what} {claims.shown(claim)}."
                 self._add("shared-host", key, f"{shared} Remove one of the two.")
+
+    def _wanted(
+        self, mirror: Mirror, key: Key, original: Object, copy: Object
+    ) -> tuple[Object, Refusal | None]:
+        """The copy as a pass would make it, and why it leaves paths out."""
+        secrets = issuers.secrets_to_issue(self._tenant, key, original)
+        if secrets and not self._copied_secrets.isdisjoint(secrets):
+            original = acme.without_issuer(original)
+        wanted = mirror.wanted(self._tenant, original, copy, self._cluster_uid)
+        if not (self._exposure and isinstance(mirror, Site)):
+            return wanted, None
+        withheld = self._exposure.withheld_from(mirror, original, wanted)
+        return mirror.without(wanted, withheld), exposure.refusal(withheld)
 
     def _examine_notice(
         self, mirror: Mirror, key: Key, original: Object, copy: Object | None
@@ -241,31 +286,9 @@ class Survey:
             )
         return self._namespace_refusals[key.namespace]
 
-    def _compare(
-        self, mirror: Mirror, key: Key, wanted: Object, copy: Object, maker: Maker
-    ) -> None:
-        if not mirror.has_content(wanted, copy):
-            content = mirror.content_differences(wanted, copy)
-            self._add("spec", key, "The copy's spec differs.", content, maker)
-        if fields := [
-            *rules.differences("metadata.labels", labels_of(wanted), labels_of(copy)),
-            *rules.differences(
-                "metadata.annotations", annotations_of(wanted), annotations_of(copy)
-            ),
-        ]:
-            self._add("metadata", key, "The copy's metadata differs.", fields, maker)
-
-    def _examine_upward(
-        self, site: Site, key: Key, original: Object, copy: Object, maker: Maker
-    ) -> None:
-        if status := site.status_up(self._tenant, original, copy):
-            fields = rules.differences("status", status, original.get("status"))
-            self._add("status", key, "The tenant's status differs from the copy's.", fields, maker)
-        if changes := rules.metadata_up(self._tenant, original, copy):
-            present = {part: original["metadata"].get(part) or {} for part in changes}
-            merged = {part: present[part] | keys for part, keys in changes.items()}
-            fields = rules.differences("metadata", merged, present)
-            self._add("transparent", key, "The tenant lacks the host's keys.", fields, maker)
+    def _add_drift(self, key: Key, found: Iterable[drift.Drift], maker: Maker) -> None:
+        for kind, message, fields in found:
+            self._add(kind, key, message, fields, maker)
 
     def _examine_backends(self) -> None:
         for key, uid, uses, maker in self._sites if self._settings.check_backends else ():
@@ -289,6 +312,8 @@ class Survey:
     ) -> None:
         if maker == "kubetend":  # until it is deleted, it serves
             self._needs[key.namespace] |= mirror.needs(copy)
+        if original and maker == "kubetend" and mirror.exposes(self._tenant, original, copy):
+            self._add("exposed", key, findings.MORE_OPEN)
         kind, message = findings.why_stale(key, original, copy)
         if is_terminating(copy):
             message += " The copy is being deleted, and waits for its finalizers."
@@ -299,11 +324,18 @@ class Survey:
     ) -> None:
         told = not isinstance(mirror, Site) or mirror.is_told(self._tenant, original, refusal, copy)
         needs_pass = not told or bool(copy and rules.is_reserving(copy))
-        self.differences.append(
-            Difference("refused", key, str(refusal), cause=refusal, needs_pass=needs_pass)
-        )
-        if (served := rules.serving(copy)) and mirror.is_more_open(self._tenant, original, served):
-            self._add("exposed", key, findings.MORE_OPEN)
+        exposed = copy is not None and self._is_exposed(mirror, original, copy, refusal)
+        for kind, message in findings.of_refusal(refusal, copy, exposed=exposed):
+            self.differences.append(
+                Difference(kind, key, message, cause=refusal, needs_pass=needs_pass)
+            )
+
+    def _is_exposed(self, mirror: Mirror, original: Object, copy: Object, why: Refusal) -> bool:
+        if why.reason != rules.PATH_WITHHELD and mirror.exposes(self._tenant, original, copy):
+            return True
+        if not (self._exposure and isinstance(mirror, Site)):
+            return False
+        return bool(self._exposure.withheld(mirror.served_paths(self._tenant, copy)))
 
     def _add(
         self,

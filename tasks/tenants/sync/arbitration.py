@@ -17,7 +17,7 @@ from contextlib import suppress
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError, NotFound, NotServed
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values.objects import (
     INGRESSES,
     NAMESPACES,
     Object,
@@ -46,15 +46,18 @@ class Others:
     def __init__(self, tenant: Tenant) -> None:
         self._tenant = tenant
         self._held: ClaimIndex[tuple[str, str]] = ClaimIndex()  # a namespace and a description
+        self.within_reach = False  # one of them has a name that the tenant could have too
         self.reserved: ClaimIndex[Object] = ClaimIndex()
         # Those that may lie in the tenant's host namespaces, by kind, namespace and name.
         self.nearby: dict[tuple[str, str, str], Object] = {}
         self.syncers: list[Object] = []  # the Ingresses that VirtualCluster copied for the tenant
 
     @classmethod
-    def read(cls, runtime: Runtime, tenant: Tenant) -> "Others":
-        others, kube, labels = cls(tenant), runtime.kube, f"{names.OWNER}!={tenant.owner}"
-        required = directory_of(runtime).settings.reads_routes
+    def read(cls, runtime: Runtime, tenant: Tenant, *, copies: bool = True) -> "Others":
+        """Without `copies`, only the host's own objects."""
+        others, kube = cls(tenant), runtime.kube
+        labels = f"{names.OWNER}!={tenant.owner}" if copies else f"!{names.OWNER}"
+        required = directory_of(runtime).settings.requires_routes
         hostless = []
         for obj in kube.list(INGRESSES, labels=labels):
             others.add(obj, is_solver=_is_tenants_solver(kube, tenant, obj))
@@ -67,7 +70,7 @@ class Others:
             listed = _where_allowed(kube, names.GATEWAYS, "", required=required)
             gateways = {f"{namespace_of(each)}/{name_of(each)}": each for each in listed}
             for obj in hostless:
-                others._hold(obj, httproute.listener_hosts(obj, gateways))
+                others._hold(obj, set(httproute.listener_hosts(obj, gateways)))
         return others
 
     def add(self, obj: Object, *, is_solver: bool = False) -> None:
@@ -95,7 +98,8 @@ class Others:
         taken = self.holders(key, claimed)
         return rules.claim_taken(*taken[0]) if taken else None
 
-    def _hold(self, obj: Object, held: Iterable[str]) -> None:
+    def _hold(self, obj: Object, held: set[str]) -> None:
+        self.within_reach |= any(claims.could_collide(self._tenant, claim) for claim in held)
         kind = "" if obj["kind"] == INGRESSES.kind else f"{obj['kind']} "
         self._held.add(held, (namespace_of(obj), f"{kind}{namespace_of(obj)}/{name_of(obj)}"))
 
@@ -103,7 +107,7 @@ class Others:
 def _where_allowed(
     kube: Kube, resource: Resource, labels: str, *, required: bool
 ) -> Iterator[Object]:
-    """Where a setting has asked for the permission, the lack of it is an error."""
+    """Where a setting requires the permission, the lack of it is an error."""
     with suppress(NotServed):
         if required or may_list(kube, resource):
             yield from kube.list(resource, labels=labels)

@@ -1,14 +1,13 @@
 """Whether the host can serve what a copy refers to, whoever made those objects."""
 
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tasks.runtime import certificates, dns
-from tasks.runtime.certificates import BadCertificate, Certificate
-from tasks.runtime.clock import format_time
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import certificates, clock, dns
+from tasks.runtime.values.certificates import BadCertificate, Certificate
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import (
     ENDPOINT_SLICES,
     SECRETS,
     SERVICES,
@@ -23,7 +22,7 @@ from tasks.tenants.clusters.rights import may_list
 from tasks.tenants.mirrors.contract import Uses
 from tasks.tenants.mirrors.kinds import SECRET
 from tasks.tenants.rules import Refusal
-from tasks.tenants.settings import Policy
+from tasks.tenants.settings import Policy, TenantsSettings
 
 # A certificate is about to expire in its last quarter, and at most this long before its end.
 _EXPIRY_WARNING = 14 * 86400.0
@@ -34,10 +33,11 @@ Place = tuple[str, str]  # a host namespace and a name
 class Backends:
     """Keeps no key. What it is not told of, it lists, once for each namespace."""
 
-    def __init__(self, kube: Kube, policy: Policy) -> None:
+    def __init__(self, kube: Kube, policy: Policy, settings: TenantsSettings) -> None:
         self._kube = kube
         self._policy = policy
-        self._now = time.time()
+        self._reads_secrets = settings.check_certificates or policy.copy_certificates
+        self._now = clock.now()
         # From a port's number or name to its name. None for an ExternalName Service.
         self._ports: dict[Place, dict[int | str, str] | None] = {}
         self._ready: dict[Place, set[str]] = defaultdict(set)  # the names of ports that answer
@@ -64,7 +64,7 @@ class Backends:
                 missing.add(f"Service {name}")
             elif fault := self._service_fault(namespace, name, port):
                 faults.append(f"Service {name} {fault}.")
-        for name, hosts in uses.certificates:
+        for name, hosts in uses.certificates if self._reads_secrets else ():
             if (found := self._certificate(namespace, name)) is None:
                 missing.add(f"Secret {name}")
             elif fault := self._certificate_fault(found, hosts):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import Object, name_of
 from tasks.runtime.system import Job
+from tasks.runtime.values.objects import Object, name_of
 from tasks.tenants import names, rules
 from tasks.tenants.clusters.cluster import TenantCluster
 from tasks.tenants.clusters.host import Host
@@ -14,7 +14,7 @@ from tasks.tenants.mirrors.contract import Need
 from tasks.tenants.mirrors.kinds import ENDPOINT_SLICE, MIRRORS
 from tasks.tenants.names import Key
 from tasks.tenants.state import State
-from tasks.tenants.sync.lookout import Lookout
+from tasks.tenants.sync.shared_lists import SharedLists
 from tasks.tenants.tenant import Tenant
 
 
@@ -40,7 +40,7 @@ class Removal:
         pin.verify(self._cluster)
         original = self._cluster.find(mirror.resource, key.namespace, key.name)
         if original and rules.is_copy_of(original, copy):
-            needed = partial(Lookout(self._runtime).is_needed, tenant, key)
+            needed = partial(SharedLists(self._runtime).is_needed, tenant, key)
             if mirror.is_wanted(tenant, original, copy, needed):
                 return False
         pin.verify(self._cluster)

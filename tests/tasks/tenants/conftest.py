@@ -3,16 +3,26 @@ import socket
 import pytest
 import yaml
 
-from tasks.runtime.objects import Resource
+from tasks.runtime.values.objects import Resource
 from tasks.tenants import names
 from tests.support.data import upstream
 from tests.support.waiting import eventually
-from tests.tasks.tenants.world import World
+from tests.tasks.tenants.objects import secret
+from tests.tasks.tenants.world import World, put
 from workers.sandbox.cluster import OWN_CRDS
+from workers.sandbox.edge import Edge
 
 CRDS = Resource(
     "apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition", False
 )
+CLASSES = Resource(names.GATEWAYS.group, "v1", "gatewayclasses", "GatewayClass", namespaced=False)
+PODS = {
+    "10.244.7.10": "a",
+    "10.244.7.11": "a, moved",
+    "10.244.7.12": "a, moved again",
+    "10.244.8.10": "b",
+    "10.244.0.10": "the host's own",
+}
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +62,32 @@ def a(world):
 @pytest.fixture
 def b(world):
     return world.b
+
+
+@pytest.fixture
+def edge(world, sandbox, sandbox_settings, gateway_api, group, namespace):
+    """Its Gateway is `edge` in the test's namespace."""
+    controller = {"controllerName": "traefik.io/gateway-controller"}
+    made = world.host.create(CLASSES, {"metadata": {"name": world.id}, "spec": controller})
+    wildcard = secret(f"*.{world.a.domain}", f"*.{world.b.domain}", name="edge")
+    put(world.host, wildcard, namespace)
+    reference = {"group": "", "kind": "Secret", "name": "edge"}
+    secure = {"tls": {"mode": "Terminate", "certificateRefs": [reference]}}
+    everyone = {"allowedRoutes": {"namespaces": {"from": "All"}}}
+    listeners = [
+        {"name": "web", "port": 80, "protocol": "HTTP", **everyone},
+        {"name": "websecure", "port": 443, "protocol": "HTTPS", **everyone, **secure},
+    ]
+    body = {"gatewayClassName": world.id, "listeners": listeners}
+    metadata = {"name": "edge", "namespace": namespace}
+    world.host.create(names.GATEWAYS, {"metadata": metadata, "spec": body})
+    with Edge(group, list(PODS)) as running:
+        for address, text in PODS.items():
+            running.run_pod(address, text)
+        traefik = running.start_traefik(sandbox.api, sandbox_settings, routes=True)
+        yield running
+        print(traefik.output()[-6000:])  # pytest shows this if the test failed
+    world.host.delete(CLASSES, made)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from tasks.tenants import names
+from tasks.tenants.controllers import HostClasses
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.settings import Policy
 from tasks.tenants.tenant import Tenant
@@ -10,6 +11,10 @@ from tests.support.certificates import pair, secret_body
 
 BACKEND = {"service": {"name": "web", "port": {"number": 80}}}
 AUTH = "nginx.ingress.kubernetes.io/auth-type"
+LOGIN = {AUTH: "basic"}
+OFFICE = {"nginx.ingress.kubernetes.io/whitelist-source-range": "192.0.2.0/24"}
+EXTENSION = {"type": "ExtensionRef", "extensionRef": {"group": "x.io", "kind": "Y", "name": "z"}}
+NGINX, TRAEFIK = "k8s.io/ingress-nginx", "traefik.io/ingress-controller"
 ADDRESS = {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}
 
 
@@ -30,8 +35,10 @@ def ingress(body=None, **metadata):
     return {"kind": "Ingress", "metadata": metadata, "spec": body or spec("acme.example")}
 
 
-def tenant(name="acme", **policy):
-    return Tenant(name, "kubetend", Policy(**{"domains": ["acme.example"], **policy}), Path())
+def tenant(name="acme", host_classes=None, **policy):
+    policy = Policy(**{"domains": ["acme.example"], **policy})
+    classes = host_classes or HostClasses({"public": NGINX}, "public")
+    return Tenant(name, "kubetend", policy, Path(), host_classes=classes)
 
 
 def copy_of(original, owner=None, copy=None):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.runtime.objects import INGRESSES, NAMESPACES, uid_of
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, uid_of
 from tasks.tenants import metrics, names, rules
 from tests.support.data import recorded_cases
 from tests.tasks.tenants.objects import copy_of, ingress, tenant
@@ -68,8 +68,8 @@ def plant(world, given):
     """Builds a case's two objects on the real servers, and returns a way to read them back."""
     a, original, host = world.a, given["tenant"], given["host"]
     policy = {"classes": ["nginx", "haproxy"], "allow_default_backend": True}
-    world.configure(clusters=[a.settings(**policy)])
     template = a.synced()["metadata"]
+    world.configure(clusters=[a.settings(**policy)])
     world.host.delete(INGRESSES, a.copy())
     a.remove()
     uids = {}

@@ -1,12 +1,14 @@
 """The commands that need no fleet."""
 
 import json
+from pathlib import Path
 
 import pytest
 
-from tasks.runtime.objects import CONFIG_MAPS, INGRESSES, uid_of
+from tasks.runtime.values.objects import CONFIG_MAPS, INGRESSES, uid_of
 from tasks.tenants import names
 from tasks.tenants.tasks import PATROL
+from tests.support.golden import assert_golden
 from tests.tasks.tenants.objects import ADDRESS, spec
 
 
@@ -24,9 +26,21 @@ def test_a_dry_run_prints_fields_and_needs_no_redis(world, a, b, dead_port, name
     result = fleet.invoke("tenants", "patrol", "--dry-run")
     assert result.exit_code == 1
     assert f'spec.rules[0].host: "bent.{a.domain}" -> "web.{a.domain}"' in result.stdout
-    assert "default/web: missing" in result.stdout
+    assert f"missing  ingress/{b.place()}/web" in result.stdout
     assert (a.copy(), b.copy()) == (bent, None)
     assert len(list(world.host.list(CONFIG_MAPS, namespace, labels=names.INSTALLATION))) == 1
+
+
+def test_the_documented_json(world, a):
+    a.synced()
+    a.bend(spec=spec(f"bent.{a.domain}"))
+    a.add("new", spec(f"new.{a.domain}"))
+    shown = json.loads(
+        world.fleet.invoke("tenants", "patrol", a.name, "--dry-run", "-ojson").stdout
+    )
+    text = json.dumps({name: shown[name] for name in ("tenants", "departed")}, indent=1)
+    text = text.replace(a.domain, "acme.example").replace(a.name, "acme")
+    assert_golden(Path(__file__).parent / "golden/dry-run.json", text + "\n")
 
 
 def test_a_dry_run_reports_each_broken_tenant_alone(world, a, b):
@@ -62,7 +76,33 @@ def test_a_dry_run_reports_a_name_that_the_host_took_later(world, a, namespace):
     metadata = {"name": "own", "namespace": namespace}
     world.host.create(INGRESSES, {"metadata": metadata, "spec": copy["spec"]})
     result = world.fleet.invoke("tenants", "patrol", a.name, "--dry-run")
-    assert f"shared-host: On the host, {namespace}/own also serves" in result.stdout
+    assert f"default/web: On the host, {namespace}/own also serves" in result.stdout
+
+
+def test_check_is_a_dry_run_and_a_threshold_replaces_the_commands_own_rule(world, a, b):
+    a.add()
+    b.kubeconfig.unlink()
+
+    def checked(*args):
+        result = world.fleet.invoke("check", "tenants", "-ojson", *args)
+        report = json.loads(result.stdout)
+        assert f"Objects of tenant {b.name}" in [gap["what"] for gap in report["notChecked"]]
+        return result.exit_code, [(each["code"], each["subject"]) for each in report["findings"]]
+
+    failing = ("failing", f"tenant/{b.name}")
+    assert checked("-A") == (1, [failing, ("missing", f"ingress/{a.place()}/web")])
+    assert (checked("-n", "default"), a.copy()) == ((1, [failing]), None)
+    dry_run = ("tenants", "patrol", a.name, "--dry-run")
+    statuses = [world.fleet.invoke(*dry_run, *more).exit_code for more in ([], ["--fail-on=error"])]
+    assert statuses == [1, 0]
+
+
+def test_with_no_tenant_nothing_is_called_checked(world):
+    fleet = world.configure(clusters=[])
+    for command in ("check tenants -A", "tenants patrol --dry-run", "findings tenants"):
+        result = fleet.invoke(*command.split())
+        assert (result.exit_code, result.stdout.count("No tenant is configured.")) == (1, 1)
+        assert "Checked:" not in result.stdout
 
 
 def test_status_shows_health_counts_and_last_success(world, a, b):

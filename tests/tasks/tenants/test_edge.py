@@ -6,10 +6,9 @@ import ssl
 from contextlib import suppress
 
 import psutil
-import pytest
 
 from tasks.runtime import pause
-from tasks.runtime.objects import SECRETS, Resource, dig
+from tasks.runtime.values.objects import SECRETS, dig
 from tasks.tenants import names
 from tasks.tenants.permissions import in_tenant
 from tasks.tenants.tasks import SYSTEM
@@ -27,42 +26,7 @@ from tests.tasks.tenants.objects import (
     tls,
 )
 from tests.tasks.tenants.world import put, rules_of, token_with
-from workers.sandbox.edge import ADDRESS, Edge
-
-CLASSES = Resource(names.GATEWAYS.group, "v1", "gatewayclasses", "GatewayClass", namespaced=False)
-PODS = {
-    "10.244.7.10": "a",
-    "10.244.7.11": "a, moved",
-    "10.244.7.12": "a, moved again",
-    "10.244.8.10": "b",
-    "10.244.0.10": "the host's own",
-}
-
-
-@pytest.fixture
-def edge(world, sandbox, sandbox_settings, gateway_api, group, namespace):
-    """Its Gateway is `edge` in the test's namespace."""
-    controller = {"controllerName": "traefik.io/gateway-controller"}
-    made = world.host.create(CLASSES, {"metadata": {"name": world.id}, "spec": controller})
-    wildcard = secret(f"*.{world.a.domain}", f"*.{world.b.domain}", name="edge")
-    put(world.host, wildcard, namespace)
-    reference = {"group": "", "kind": "Secret", "name": "edge"}
-    secure = {"tls": {"mode": "Terminate", "certificateRefs": [reference]}}
-    everyone = {"allowedRoutes": {"namespaces": {"from": "All"}}}
-    listeners = [
-        {"name": "web", "port": 80, "protocol": "HTTP", **everyone},
-        {"name": "websecure", "port": 443, "protocol": "HTTPS", **everyone, **secure},
-    ]
-    body = {"gatewayClassName": world.id, "listeners": listeners}
-    metadata = {"name": "edge", "namespace": namespace}
-    world.host.create(names.GATEWAYS, {"metadata": metadata, "spec": body})
-    with Edge(group, list(PODS)) as running:
-        for address, text in PODS.items():
-            running.run_pod(address, text)
-        traefik = running.start_traefik(sandbox.api, sandbox_settings, routes=True)
-        yield running
-        print(traefik.output()[-6000:])  # pytest shows this if the test failed
-    world.host.delete(CLASSES, made)
+from workers.sandbox.edge import ADDRESS
 
 
 def answer(edge, host, *, secure=False):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of, labels_of
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, annotations_of, labels_of
 from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import INGRESS
 from tasks.tenants.tasks import PATROL
@@ -69,7 +69,6 @@ def test_an_allowed_class_annotation_takes_the_copy_out_of_the_default_class():
         ("konghq.com/plugins", True),
         ("example.com/gate-keeper", True),
         ("nginx.ingress.kubernetes.io/whitelist-source-range", False),  # it is copied
-        ("nginx.ingress.kubernetes.io/rewrite-target", False),
         ("example.com/author", False),
     ],
 )
@@ -101,33 +100,12 @@ def test_a_copy_that_the_release_made_is_taken_up_unchanged(world, a):
 
 
 def test_a_class_that_is_no_longer_named_leaves_the_copy(world, a):
-    world.configure(clusters=[a.settings(classes=["edge"])])
+    world.add_class("example.com/edge", default=True)
+    world.configure(clusters=[a.settings(classes=["edge", world.id])])
     a.synced(body=spec(a.domain, ingressClassName="edge"))
     a.edit(spec={"ingressClassName": None})
     a.patrol()
-    assert a.copy()["spec"] == spec(a.domain)
-
-
-def test_an_older_copy_without_the_login_is_an_error_until_it_is_gone(world, a):
-    a.synced()
-    a.bend(status=ADDRESS)
-    a.up()
-    a.edit(metadata={"annotations": {AUTH: "basic"}})
-    a.patrol()
-    assert a.findings()["exposed", "ingress/web"].severity == "error"
-    assert (AUTH in a.notice(), "older version" in a.notice()) == (True, True)
-    assert a.get()["status"] == ADDRESS
-    shown = world.fleet.invoke("tenants", "status")
-    assert (shown.exit_code, "more openly" in shown.stdout) == (1, True)
-
-    world.host.delete(INGRESSES, a.copy())
-    a.patrol()
-    assert (a.copy(), a.get()["status"]) == (None, {"loadBalancer": {}})
-    assert (set(a.findings()), "older" in a.notice()) == ({("refused", "ingress/web")}, False)
-
-    a.edit(metadata={"annotations": {AUTH: None}})
-    a.patrol()
-    assert (bool(a.copy()), a.notice()) == (True, "")
+    assert a.copy()["spec"] == spec(a.domain, ingressClassName=world.id)
 
 
 def test_the_address_of_a_class_that_the_tenant_serves_itself_is_not_fought_over(a):
@@ -195,6 +173,27 @@ def test_joined_backend_names_belong_to_the_first_owner(world, a, b):
         )
     a.patrol()
     assert a.found() == {("web", "shared-host")}
+
+
+def test_a_patrol_reports_a_name_that_the_host_takes_later(world, a, namespace):
+    world.configure(clusters=[a.settings()], check_backends=False)
+    a.synced()
+    theirs = put(world.host, ingress(spec(f"web.{a.domain}")), namespace)
+    a.patrol()
+    world.host.delete(INGRESSES, theirs)
+    assert a.found() == {("web", "shared-host")}
+
+
+def test_offboarding_is_not_done_while_a_kind_cannot_be_listed(world, a, b, sandbox, tmp_path):
+    a.synced()
+    resources = ["ingresses", "namespaces", "configmaps"]
+    rule = {"apiGroups": ["", INGRESSES.group], "resources": resources, "verbs": ["*"]}
+    token = token_with(world.host, world.id, [rule])
+    limited = {"kubeconfig": str(sandbox.api.write_kubeconfig(tmp_path / "host", token=token))}
+    fleet = world.configure(fleet=limited, clusters=[b.settings()])
+    eventually(lambda: fleet.invoke("tenants", "offboard", a.name, "--yes") and not a.copy())
+    result = fleet.invoke("tenants", "offboard", a.name, "--yes")
+    assert (result.exit_code, "secrets" in result.stderr) == (1, True)
 
 
 def test_only_a_solver_in_the_tenants_own_namespace_is_no_rival(world, a):

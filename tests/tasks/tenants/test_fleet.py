@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 from tasks.runtime import pause
-from tasks.runtime.objects import INGRESSES, dig, uid_of
+from tasks.runtime.values.objects import INGRESSES, dig, uid_of
 from tasks.tenants.permissions import in_tenant
 from tasks.tenants.settings import Policy
 from tasks.tenants.tasks import SYSTEM

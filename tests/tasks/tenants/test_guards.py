@@ -7,8 +7,8 @@ from ipaddress import ip_address, ip_network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.runtime import certificates
-from tasks.runtime.objects import annotations_of, labels_of
+from tasks.runtime.values import certificates
+from tasks.runtime.values.objects import annotations_of, labels_of
 from tasks.tenants import names, rules
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.sync.arbitration import Others

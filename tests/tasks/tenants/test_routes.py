@@ -5,11 +5,10 @@ import pytest
 from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import HTTP_ROUTE
 from tasks.tenants.tasks import UPWARD
-from tests.tasks.tenants.objects import copy_of, route, service, spec, tenant
+from tests.tasks.tenants.objects import EXTENSION, copy_of, route, service, spec, tenant
 from tests.tasks.tenants.world import at_once
 
 ROUTES = names.HTTP_ROUTES
-EXTENSION = {"type": "ExtensionRef", "extensionRef": {"group": "x.io", "kind": "Y", "name": "z"}}
 MIRRORING = {
     "type": "RequestMirror",
     "requestMirror": {"backendRef": {"name": "db", "namespace": "other", "port": 80}},
@@ -88,13 +87,10 @@ def test_a_route_is_copied_with_its_service_and_its_status_comes_back(world, a, 
     assert a.copy_of("service") is None
 
 
-def test_a_gateway_that_leaves_the_policy_is_a_refusal_and_a_new_filter_an_error(world, a, routed):
+def test_a_gateway_that_leaves_the_policy_is_a_refusal(world, a, routed):
     a.put(route(a.domain))
     a.sync("httproute")
     copy = a.copy_of("httproute")
-    a.put(route(a.domain, filters=[EXTENSION]))
-    a.patrol()
-    assert ("exposed", "httproute/web") in a.findings()
     world.allow(gateways=["infra/other"])
     for _ in "12":
         a.patrol()

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks.runtime import dns
 from tasks.runtime.errors import BadInput, Refused
+from tasks.runtime.values import dns
 from tasks.tenants import claims, metrics, names, rules
 from tasks.tenants.claims import ClaimIndex
 from tasks.tenants.clusters import kubeconfigs

@@ -6,8 +6,10 @@ from contextlib import suppress
 from itertools import product
 from threading import Barrier
 
-from tasks.runtime.errors import AlreadyExists, KubetendError, NotFound, NotServed
-from tasks.runtime.objects import (
+from tasks.runtime.errors import AlreadyExists, Conflict, KubetendError, NotFound, NotServed
+from tasks.runtime.fan_out import run_pass
+from tasks.runtime.system import Change, Request
+from tasks.runtime.values.objects import (
     EVENTS,
     INGRESSES,
     NAMESPACES,
@@ -16,12 +18,12 @@ from tasks.runtime.objects import (
     name_of,
     uid_of,
 )
-from tasks.runtime.system import Change, Request
 from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
 from tests.support.systems import stored_findings
+from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import spec
 from workers.rbac import rule
 
@@ -138,6 +140,7 @@ class World:
             for letter, server in zip("ab", servers, strict=True)
         )
         self._make_fleet = make_fleet
+        self._added = []
         self.configure()
 
     def configure(self, fleet=(), **section):
@@ -157,6 +160,25 @@ class World:
         ]
         return self.configure(fleet, clusters=clusters, interval="1h")
 
+    def add(self, resource, obj):
+        """A cluster-wide host object, which goes when the test ends."""
+        self._added.append((resource, self.host.create(resource, obj)))
+        return self._added[-1][1]
+
+    def add_class(self, controller, *, default=False):
+        """An IngressClass named after this world."""
+        marks = {"ingressclass.kubernetes.io/is-default-class": str(default).lower()}
+        metadata = {"name": self.id, "annotations": marks}
+        body = {"metadata": metadata, "spec": {"controller": controller}}
+        made = self.add(names.INGRESS_CLASSES, body)
+        probe = {"metadata": {"name": "p", "namespace": "default"}, "spec": spec("p.example")}
+
+        def filled_in():
+            return self.host.create(INGRESSES, probe, dry_run=True)["spec"].get("ingressClassName")
+
+        eventually(lambda: not default or filled_in() == self.id)
+        return made
+
     def watches(self):
         return list(SYSTEM.watches(self.fleet.runtime))
 
@@ -165,6 +187,9 @@ class World:
         return self.fleet.drain()
 
     def close(self):
+        for resource, obj in self._added:
+            with suppress(NotFound, Conflict):
+                self.host.delete(resource, obj)
         for kube, mirror in product((self.a.kube, self.b.kube, self.host), MIRRORS.values()):
             with suppress(NotServed):
                 for obj in list(kube.list(mirror.resource)):
@@ -217,7 +242,7 @@ def rules_of(permissions):
 def unguarded(runtime, key, failures=0):
     """A pass with no claim in Redis, as after a pause or a flush."""
     try:
-        return DOWNWARD.run(runtime, Request(key, failures)).verdict
+        return run_pass(runtime, DOWNWARD, Request(key, failures)).verdict
     except KubetendError:
         return "failed"
 

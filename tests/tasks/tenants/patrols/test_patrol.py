@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.runtime.objects import CONFIG_MAPS, INGRESSES, NAMESPACES, Resource, uid_of
+from tasks.runtime.values.objects import CONFIG_MAPS, INGRESSES, NAMESPACES, Resource, uid_of
 from tasks.tenants import names
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.result import PatrolResult

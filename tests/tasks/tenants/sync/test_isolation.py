@@ -6,7 +6,7 @@ import pytest
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import INGRESSES, NAMESPACES, annotations_of
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, annotations_of
 from tasks.tenants import names, rules
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.kinds import INGRESS

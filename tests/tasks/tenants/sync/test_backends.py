@@ -6,14 +6,16 @@ import json
 import pytest
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.objects import SECRETS, annotations_of, labels_of, uid_of
+from tasks.runtime.values.objects import SECRETS, annotations_of, labels_of, uid_of
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.mirrors.kinds import MIRRORS
+from tasks.tenants.tasks import PATROL, SYSTEM
 from tests.support.certificates import pair, secret_body
 from tests.tasks.tenants.objects import endpoint_slice, endpoints, secret, service, spec, tls
 from tests.tasks.tenants.world import put, record_requests, writes
 from workers.systems import read_settings
 
+ISSUER = {"cert-manager.io/cluster-issuer": "public"}
 BACKENDS = {"service": "web", "endpointslice": "web-1", "secret": "tls"}
 
 
@@ -141,6 +143,61 @@ def test_a_bad_renewal_leaves_the_good_certificate_and_no_key_gets_out(
         assert base64.b64decode(value).decode().splitlines()[2] not in everything
 
 
+def test_a_secret_has_one_writer(world, a):
+    def asks_host():
+        return ISSUER.items() <= annotations_of(a.copy()).items()
+
+    world.allow()
+    a.synced(body=tls(a.domain), annotations=ISSUER)
+    assert asks_host()
+    a.put(secret(a.domain))
+    a.sync("secret", "tls")
+    assert (asks_host(), bool(a.copy_of("secret", "tls"))) == (False, True)
+    a.synced("second", tls(a.domain), annotations=ISSUER)
+    assert not ISSUER.keys() & annotations_of(a.copy("second"))
+    a.patrol()
+    assert {kind for _, kind in a.found()} == {"backend"}
+
+    # The last release copied both, so the host's cert-manager may have taken the Secret over.
+    issued = secret(a.domain)
+    issued["metadata"]["annotations"] = {"cert-manager.io/certificate-name": "tls"}
+    issued = put(world.host, issued, a.place())
+    a.patrol()
+    assert (a.sync("secret", "tls").reason, asks_host()) == ("IssuedByHost", True)
+    assert a.copy_of("secret", "tls") == issued
+
+
+def test_a_fight_over_a_secret_backs_off_but_a_renewal_does_not_wait(world, a, shop):
+    verdicts = []
+    for _ in range(4):
+        put(world.host, secret(a.domain), a.place())
+        verdicts.append(a.sync("secret", "tls").verdict)
+    assert verdicts == ["done", "done", "done", "wait"]
+    assert ("contested", "secret/tls") in a.findings()
+    renewed = a.put(secret(a.domain))
+    a.sync("secret", "tls")
+    assert a.copy_of("secret", "tls")["data"] == renewed["data"]
+
+
+def test_a_tenant_alone_gives_no_right_to_secrets_and_none_is_read(world, a, monkeypatch):
+    granted = SYSTEM.permissions(world.fleet.settings)
+    assert not any("secrets" in each.resources for each in granted)
+    sent = record_requests(monkeypatch, world.fleet.runtime.kube)
+    a.synced(body=tls(a.domain))
+    world.fleet.run(PATROL, "*")
+    assert not [path for _, path in sent if "/secrets" in path and a.place() in path]
+    assert ("unchecked", "check/certificates") in a.findings()
+
+
+def test_a_certificate_for_a_name_that_another_tenant_takes_later_is_an_error(world, a, b):
+    world.allow()
+    a.put(secret(a.domain, world.shared_domain))
+    a.synced(body=tls(a.domain))
+    b.synced(body=spec(world.shared_domain))
+    a.patrol()
+    assert ("tls", "shared-host") in a.found()
+
+
 def test_a_certificate_for_a_name_that_another_owner_serves_is_refused(world, a, b):
     world.allow()
     b.synced(body=spec(world.shared_domain))
@@ -174,7 +231,7 @@ def test_the_patrol_says_what_is_amiss_with_a_backend_and_tells_the_tenant(world
     for name, fault in faults.items():
         assert fault in a.findings()["backend", f"ingress/{name}"].message
         assert fault in "".join(a.events(a.get(name)).values())
-    assert "6 sites with a backend" in world.fleet.invoke("tenants", "status").stdout
+    assert world.fleet.invoke("tenants", "status").stdout.count("tenants  backend") == 6
 
 
 def test_switching_copying_off_deletes_nothing_and_offboarding_everything(world, a, b, shop):

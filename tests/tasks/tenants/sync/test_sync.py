@@ -2,14 +2,13 @@
 
 import pytest
 
-from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, SERVICES, Resource, uid_of
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, SECRETS, SERVICES, Resource, uid_of
 from tasks.tenants import names
 from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import ADDRESS, spec
 from tests.tasks.tenants.world import record_requests, writes
 
-CLASSES = Resource("networking.k8s.io", "v1", "ingressclasses", "IngressClass", namespaced=False)
 QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota")
 
 
@@ -86,19 +85,9 @@ def test_a_false_note_in_redis_deletes_nothing(world, a):
 
 
 def test_the_hosts_default_class_survives_an_update(world, a):
-    default = {"ingressclass.kubernetes.io/is-default-class": "true"}
-    metadata = {"name": world.id, "annotations": default}
-    made = world.host.create(CLASSES, {"metadata": metadata, "spec": {"controller": "x.example/y"}})
-    try:
-        probe = {"metadata": {"name": "p", "namespace": "default"}, "spec": spec("p.example")}
-        eventually(
-            lambda: world.host.create(INGRESSES, probe, dry_run=True)["spec"].get(
-                "ingressClassName"
-            )
-        )
-        a.synced()
-    finally:
-        world.host.delete(CLASSES, made)
+    made = world.add_class("x.example/y", default=True)
+    a.synced()
+    world.host.delete(names.INGRESS_CLASSES, made)
     a.edit(spec=spec(f"new.{a.domain}"))
     a.down()
     assert a.copy()["spec"] == spec(f"new.{a.domain}", ingressClassName=world.id)
@@ -113,11 +102,12 @@ def test_a_refusal_is_an_event_and_keeps_the_last_good_copy(a):
 
 
 def test_dropped_annotations_and_missing_backends_are_events(world, a):
-    rewrite = "nginx.org/rewrites"
+    world.configure(check_certificates=True)
+    buffers = "nginx.org/proxy-buffers"
     body = spec(a.domain, tls=[{"hosts": [a.domain], "secretName": "cert"}])
-    assert rewrite not in a.synced(body=body, annotations={rewrite: "x"})["metadata"]["annotations"]
+    assert buffers not in a.synced(body=body, annotations={buffers: "x"})["metadata"]["annotations"]
     said = a.events(a.get())
-    assert rewrite in said["AnnotationsNotAllowed"]
+    assert buffers in said["AnnotationsNotAllowed"]
     assert "Secret cert, Service web" in said["BackendMissing"]
 
     world.host.create(SECRETS, {"metadata": {"name": "cert", "namespace": a.place()}})

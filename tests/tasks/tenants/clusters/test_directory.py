@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tasks.runtime.objects import INGRESSES, NAMESPACES, SECRETS, annotations_of, uid_of
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, SECRETS, annotations_of, uid_of
 from tasks.tenants import names
 from tasks.tenants.clusters.directory import directory_of
 from tasks.tenants.names import VIRTUAL_CLUSTERS
@@ -53,6 +53,7 @@ def test_watches_restart_only_when_the_credentials_change(world, a):
     assert [new == old for new, old in zip(world.watches(), before, strict=True)] == [
         True,
         False,
+        True,
         True,
     ]
 
