@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tasks.etcd.versions import Span, below, between, parse_version
-from tasks.runtime.findings import Code, Severity
+from tasks.runtime.findings.finding import Severity
 
 AS_OF = "2026-07-23"  # the date of the newest source
 
@@ -30,10 +30,6 @@ class Advisory:
     action: str
     source: str
     tls_only: bool = False
-
-    @property
-    def code(self) -> Code:
-        return Code("etcd", self.id, self.severity, f"The member's version {self.problem}.")
 
 
 ADVISORIES = (
@@ -85,7 +81,7 @@ ADVISORIES = (
         "upgrade-prerequisite",
         "info",
         (between("3.5.0", "3.5.32"),),
-        "is not ready for an upgrade to 3.6",
+        "is not ready for an upgrade to the next minor release",
         "Bring every member to 3.5.32 or a later patch first.",
         "https://etcd.io/docs/v3.6/upgrades/upgrade_3_6/",
     ),
@@ -93,7 +89,7 @@ ADVISORIES = (
         "upgrade-prerequisite",
         "info",
         (between("3.6.0", "3.6.11"),),
-        "is not ready for an upgrade to 3.7",
+        "is not ready for an upgrade to the next minor release",
         "Bring every member to 3.6.11 or a later patch first.",
         "https://etcd.io/docs/v3.7/upgrades/upgrade_3_7/",
     ),

@@ -2,35 +2,35 @@
 
 from collections.abc import Iterator
 
-from tasks.etcd.reconciler import stored_reports
+from tasks.etcd.reconciler import stored_states
 from tasks.etcd.rules import SUPPORT_LEVELS
 from tasks.runtime.context import Runtime
-from tasks.runtime.findings import SEVERITIES
+from tasks.runtime.findings.finding import SEVERITIES
 from tasks.runtime.metrics import Gauge, Sample
 
 
 def _verdicts(runtime: Runtime) -> Iterator[Sample]:
-    for report in stored_reports(runtime):
-        for feature, current in report.features.items():
+    for state in stored_states(runtime):
+        for feature, current in state.features.items():
             for verdict in SUPPORT_LEVELS:
-                yield (report.name, feature, verdict), float(verdict == current)
+                yield (state.name, feature, verdict), float(verdict == current)
 
 
 def _findings(runtime: Runtime) -> Iterator[Sample]:
-    for report in stored_reports(runtime):
+    for state in stored_states(runtime):
         for severity in SEVERITIES:
-            yield (report.name, severity), sum(f.severity == severity for f in report.findings)
+            yield (state.name, severity), sum(f.severity == severity for f in state.findings)
 
 
 def _silent(runtime: Runtime) -> Iterator[Sample]:
-    for report in stored_reports(runtime):
-        yield (report.name,), sum(not endpoint.answering for endpoint in report.endpoints)
+    for state in stored_states(runtime):
+        yield (state.name,), sum(not endpoint.answering for endpoint in state.endpoints)
 
 
 def _ages(runtime: Runtime) -> Iterator[Sample]:
-    for report in stored_reports(runtime):
-        if report.age is not None:
-            yield (report.name,), report.age
+    for state in stored_states(runtime):
+        if state.age is not None:
+            yield (state.name,), state.age
 
 
 METRICS = (

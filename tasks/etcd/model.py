@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
+NEARLY_FULL = 0.8  # of the quota
 ROOM = 0.9  # at or under this part of its quota, a member has room for NOSPACE to be disarmed
 
 
@@ -25,6 +26,22 @@ class Alarm(Value):
     name: str
 
 
+class Tally(Value):
+    slow: int = 0
+    total: int = 0
+
+    def since(self, earlier: "Tally") -> "Tally":
+        return Tally(slow=self.slow - earlier.slow, total=self.total - earlier.total)
+
+
+class Reading(Value):
+    """A member's counts of slow events since its start, by the names in `latency.py`."""
+
+    at: float
+    started_at: float | None
+    tallies: dict[str, Tally]
+
+
 class Detail(Value):
     """What a member tells besides its version. None is unknown; ids are in hex, as in etcdctl."""
 
@@ -39,7 +56,9 @@ class Detail(Value):
     members: tuple[Member, ...] = ()
     status_error: str | None = None
     login_error: str | None = None
-    busy: bool = False  # the status or the login timed out
+    kine: bool = False  # etcd's API over an SQL database; nothing else is known then
+    reads: bool | None = None  # whether it answered a consistent read; a learner is not asked
+    read_error: str | None = None
     status_at: float | None = None
     leader_id: str | None = None
     is_learner: bool | None = None
@@ -47,10 +66,12 @@ class Detail(Value):
     raft_term: int | None = None
     raft_index: int | None = None
     applied_index: int | None = None
+    applied_before: int | None = None  # the applied index just before the revision was read
     raised_by: tuple[Alarm, ...] = ()
     active_peers: tuple[str, ...] | None = None  # the members that it is connected to
     leaders_seen: int | None = None
     started_at: float | None = None
+    reading: Reading | None = None
     certificate_expires: float | None = None
     client_certificate_expires: float | None = None
 
@@ -58,6 +79,11 @@ class Detail(Value):
     def waste(self) -> int:
         """What a defragmentation would free."""
         return max(0, (self.db_bytes or 0) - self.db_bytes_in_use) if self.db_bytes_in_use else 0
+
+    @property
+    def filled(self) -> float:
+        """The part of its quota that the file takes; 0 if that is unknown or switched off."""
+        return max(0, (self.db_bytes or 0) / self.quota_bytes) if self.quota_bytes else 0
 
     @property
     def has_room(self) -> bool:
@@ -100,10 +126,16 @@ class Endpoint(Value):
     answered_at: float | None = None
     previous_version: str | None = None
     changed_at: float | None = None
-    timed_out: bool = False
+    timed_out: bool = False  # after it had taken the connection
     history: tuple[Sample, ...] = ()  # of the last hours, oldest first
+    readings: tuple[Reading, ...] = ()  # of the last minutes, oldest first
     detail: Detail = Detail.model_construct()
 
     @property
     def answering(self) -> bool:
         return self.version is not None and self.error is None
+
+    @property
+    def busy(self) -> bool:
+        """Its process is there, but serves no consistent read."""
+        return self.timed_out or self.detail.reads is False

@@ -4,12 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tasks.etcd.latency import with_reading
 from tasks.etcd.model import Answer, Detail, Endpoint, Sample
 from tasks.etcd.versions import Span, below, between, parse_version
 from tasks.runtime.errors import BadInput
 
 Support = Literal["supported", "unsupported", "unknown"]
 SUPPORT_LEVELS: tuple[Support, ...] = ("supported", "unsupported", "unknown")
+
+NOT_ETCD = (
+    "This is kine, which keeps its data in an SQL database. Use that database's tools, or "
+    "`kubetend etcd usage --through-api-server`."
+)
 
 _HISTORY, _SAMPLE_EVERY = 6 * 3600, 240
 
@@ -86,6 +92,7 @@ def after_answer(endpoint: Endpoint, answer: Answer, now: float) -> Endpoint:
         changed_at=now if changed else endpoint.changed_at,
         detail=answer.detail,
         history=_with_sample(endpoint.history, answer.detail, now),
+        readings=with_reading(endpoint.readings, answer.detail.reading),
     )
 
 
@@ -102,4 +109,4 @@ def after_silence(
     endpoint: Endpoint, cause: str, now: float, *, timed_out: bool = False
 ) -> Endpoint:
     silence = {"checked_at": now, "error": cause, "timed_out": timed_out}
-    return endpoint.model_copy(update={**silence, "detail": Detail()})
+    return endpoint.model_copy(update={**silence, "detail": Detail(kine=endpoint.detail.kine)})

@@ -5,16 +5,15 @@ import re
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, field_serializer, field_validator, model_validator
 
 from tasks.runtime.errors import BadInput
-from tasks.runtime.quantity import parse_bytes
-from tasks.runtime.settings import FilePath, Interval, Section, Words
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.settings import FilePath, Interval, Section, WordsOrAll
+from tasks.runtime.values.quantity import parse_bytes
+from tasks.runtime.values.text import did_you_mean
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 TIMEOUT = 5.0
@@ -45,17 +44,24 @@ def endpoint_url(text: str, *, tls: bool) -> str:
 
 
 class Maintenance(Section):
+    never_blank = ("days",)
+
     allow: bool = Field(False, description="Let `etcd maintain` and the window change it.")
     accept_old_version: bool = Field(
         False, description="Go on although the version has a known defragmentation fault."
     )
     snapshot_folder: FilePath | None = Field(
-        None, description="Where each run first saves `NAME.db`, replacing the one before."
+        None, description="Where each run first saves a snapshot, as `NAME-DATE.db`."
     )
+    snapshots_kept: int = Field(5, ge=2, description="How many of those files stay.")
     window: str | None = Field(
-        None, description="When beat may start a run, in UTC: `02:00-04:00`. By default, never."
+        None,
+        description="When beat may start a run or compare the members' data, in UTC: "
+        "`02:00-04:00`. Without it, beat starts no run and compares at any time.",
     )
-    days: Words = Field([], description="The days on which it opens: `sat, sun`. By default, all.")
+    days: WordsOrAll = Field(
+        [], description="The days on which it opens: `sat, sun`. By default, all."
+    )
     min_unused_percent: float = Field(
         30, ge=0, le=100, description="Beat starts a run when this much of a member is unused,"
     )
@@ -103,6 +109,9 @@ class Cluster(Section):
     cert_file: FilePath | None = Field(None, description="The client certificate.")
     key_file: FilePath | None = Field(None, description="Its key, unless `cert_file` holds it.")
     insecure_skip_tls_verify: bool = Field(False, description="Accept any server certificate.")
+    insecure_transport: bool = Field(
+        False, description="Send the password to other hosts without TLS."
+    )
     user: str | None = Field(None, description="The etcd user, if auth is on.")
     password: SecretStr | None = Field(None, description="That user's password.")
     password_file: FilePath | None = Field(None, description="A file that holds the password.")
@@ -142,11 +151,6 @@ class Cluster(Section):
     def _with_schemes(self, _endpoints: list[str]) -> list[str]:
         """So that a command derives the same keys without knowing of the certificates."""
         return list(self.urls.values())
-
-    @property
-    def snapshot_file(self) -> Path | None:
-        folder = self.maintenance.snapshot_folder
-        return folder and folder / f"{self.name}.db"
 
     @property
     def urls(self) -> dict[str, str]:

@@ -1,15 +1,17 @@
 """A cluster's certificates and password. They are read for every check, so rotation just works."""
 
+import ipaddress
 import ssl
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tasks.etcd.settings import Cluster
-from tasks.runtime.certificates import BadCertificate, read_chain
 from tasks.runtime.config import documents
 from tasks.runtime.errors import BadInput
 from tasks.runtime.tls import client_context
+from tasks.runtime.values.certificates import BadCertificate, read_chain
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Access:
     expires: float | None  # the client certificate
     user: str | None
     password: str = field(repr=False)
+    insecure_transport: bool = False
+
+    def may_send_password(self, url: str) -> bool:
+        address = urlsplit(url)
+        return self.insecure_transport or address.scheme == "https" or _is_local(address.hostname)
 
     @classmethod
     def load(cls, cluster: Cluster) -> "Access":
@@ -27,13 +34,20 @@ class Access:
             password = _read(cluster.password_file).rstrip("\r\n")
         secure = any(url.startswith("https:") for url in cluster.urls.values())
         if not secure:
-            return cls(None, None, None, cluster.user, password)
+            return cls(None, None, None, cluster.user, password, cluster.insecure_transport)
         tls, grpc_tls, expires = _tls_context(cluster), _tls_context(cluster), None
         grpc_tls.set_alpn_protocols(["h2"])
         if cluster.cert_file:
             with suppress(BadCertificate):
                 expires = read_chain(_read(cluster.cert_file).encode()).not_after
-        return cls(tls, grpc_tls, expires, cluster.user, password)
+        return cls(tls, grpc_tls, expires, cluster.user, password, cluster.insecure_transport)
+
+
+def _is_local(host: str | None) -> bool:
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _tls_context(cluster: Cluster) -> ssl.SSLContext:

@@ -15,6 +15,10 @@ class TimedOut(NoAnswer):
     """It may be busy, and may still carry out the request."""
 
 
+class Stalled(TimedOut):
+    """It took the connection first, so its process exists: it is busy or frozen, not dead."""
+
+
 class Rejected(NoAnswer):
     """etcd itself said no. `code` names the gRPC status."""
 

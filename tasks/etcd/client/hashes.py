@@ -1,26 +1,28 @@
-"""Compares the members' data. Each reads its whole database for it."""
+"""Compares the members' data, one member at a time: each takes no write while it hashes."""
 
+import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from tasks.etcd import membership
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import NoAnswer, Rejected
 from tasks.etcd.client.grpc import Connection
+from tasks.etcd.health import divergence
 from tasks.etcd.model import Comparison, Endpoint, Hash
 
 _ATTEMPTS = 3
+_LONGEST = 300.0  # for all members and attempts together
 
 
 def compare(endpoints: Sequence[Endpoint], access: Access, timeout: float) -> Comparison | None:
-    """None if there are not two voters to compare."""
-    voters = membership.comparable(endpoints)
+    """None if there are not two voters to compare. `timeout` is for the quick requests."""
+    voters = divergence.comparable(endpoints)
     if len(voters) < 2:
         return None
-    results = []
+    results, deadline = [], time.monotonic() + _LONGEST
     try:
         for _ in range(_ATTEMPTS):
-            results.append(membership.compare_hashes(_hashes(voters, access, timeout)))
+            results.append(divergence.by_hash(_hashes(voters, access, timeout, deadline)))
             # A compaction that is under way can make hashes differ for a moment.
             if results[-1] == Comparison() or (
                 results[-1].diverged and results[-1] in results[:-1]
@@ -31,29 +33,36 @@ def compare(endpoints: Sequence[Endpoint], access: Access, timeout: float) -> Co
     return Comparison(error=results[-1].error or "the members' hashes kept changing")
 
 
-def _hashes(voters: Sequence[Endpoint], access: Access, timeout: float) -> dict[str, Hash]:
-    revision = min(voter.detail.revision or 0 for voter in voters)
-
-    def ask(url: str) -> Hash:
+def _hashes(
+    voters: Sequence[Endpoint], access: Access, timeout: float, deadline: float
+) -> dict[str, Hash]:
+    """At the revision that the first voter has."""
+    hashes: dict[str, Hash] = {}
+    revision = 0
+    for voter in voters:
         try:
-            with Connection(url, access) as member:
+            with Connection(voter.url, access) as member:
                 member.log_in(timeout)
-                return _hash(member, revision, timeout)
+                # The read waits until this member has all that the one before had.
+                current = member.read(timeout, voter.detail.member_id).revision
+                # Where nothing was written since, ask for "the latest". By number, a revision that
+                # was just compacted is refused, or answered from a cache that a restart empties.
+                taken = _hash(member, 0 if revision == current else revision, deadline)
+                if revision and taken.revision != revision:  # a write came in between
+                    taken = _hash(member, revision, deadline)
         except NoAnswer as error:
-            raise NoAnswer(f"{url}: {error}") from None
-
-    urls = [voter.url for voter in voters]
-    with ThreadPoolExecutor(len(urls)) as pool:
-        return dict(zip(urls, pool.map(ask, urls), strict=True))
+            raise NoAnswer(f"{voter.url}: {error}") from None
+        hashes[voter.url], revision = taken, revision or taken.revision
+    return hashes
 
 
-def _hash(member: Connection, revision: int, timeout: float) -> Hash:
+def _hash(member: Connection, revision: int, deadline: float) -> Hash:
+    request, time_left = pb.HashRequest(revision=revision), max(0, deadline - time.monotonic())
     try:
-        reply = member.call("Maintenance/HashKV", timeout, revision=revision)
+        reply = member.call(member.maintenance.HashKV, request, time_left)
     except Rejected as error:
         if error.code != "OUT_OF_RANGE":
             raise
-        # That revision is compacted. If nothing was written since, the latest will do.
-        reply = member.call("Maintenance/HashKV", timeout)
-        revision = reply.header.revision
+        return Hash(revision=revision, compacted=2**63, value=0)  # unlike the first's: try again
+    revision = revision or reply.header.revision
     return Hash(revision=revision, compacted=reply.compact_revision, value=reply.hash)

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.etcd.client.errors import NoAnswer, TimedOut, cause_of
-from tasks.runtime.text import format_size, shorten
+from tasks.etcd.client.errors import NoAnswer, Stalled, TimedOut, cause_of
+from tasks.runtime.values.text import format_size, shorten
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -53,7 +53,7 @@ class Client:
 
     def __init__(self, url: str, tls: ssl.SSLContext | None, timeout: float) -> None:
         self._url = urlsplit(url)
-        self._tls = tls
+        self._tls = tls if self._url.scheme == "https" else None
         self._timeout = timeout
         self._deadline = time.monotonic() + timeout
 
@@ -72,6 +72,14 @@ class Client:
                 with closing(self._connection()) as connection:
                     connection.connect()
                     sockets.append(connection.sock)
+                    if self._tls:  # apart from connecting, which a frozen member's kernel does
+                        connection.sock = self._tls.wrap_socket(
+                            connection.sock,
+                            server_hostname=self._url.hostname,
+                            do_handshake_on_connect=False,
+                        )
+                        sockets.append(connection.sock)
+                        connection.sock.do_handshake()
                     reply.set_result(self._exchange(connection, path, limit))
             except Exception as error:
                 reply.set_exception(error)
@@ -83,10 +91,11 @@ class Client:
             for opened in sockets:
                 with suppress(OSError):
                     socket.socket.shutdown(opened, socket.SHUT_RDWR)
-            hint = ", though it connected (a member that never had quorum does that)"
-            raise TimedOut(
-                f"timed out after {self._timeout:g} s{hint if sockets else ''}"
-            ) from None
+            cause = f"timed out after {self._timeout:g} s"
+            if sockets:
+                hint = "it is frozen, defragmenting, or has never had quorum"
+                raise Stalled(f"{cause}, though it connected ({hint})") from None
+            raise TimedOut(cause) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise NoAnswer(cause_of(error)) from None
 
@@ -96,10 +105,8 @@ class Client:
         return left
 
     def _connection(self) -> http.client.HTTPConnection:
-        address, timeout = self._url.netloc, self._require_time()
-        if self._url.scheme == "https":
-            return http.client.HTTPSConnection(address, timeout=timeout, context=self._tls)
-        return http.client.HTTPConnection(address, timeout=timeout)
+        port = self._url.port or (443 if self._tls else 80)
+        return http.client.HTTPConnection(self._url.hostname or "", port, self._require_time())
 
     def _exchange(self, connection: http.client.HTTPConnection, path: str, limit: int) -> Reply:
         self._require_time()  # connecting may have outlasted the caller

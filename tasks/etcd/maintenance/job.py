@@ -5,15 +5,13 @@ it forgets the request: no further step is taken, and the next run finishes the 
 starts a run by itself, so a repeated message cannot turn a dry run into a real one.
 """
 
-import time
 from collections.abc import Iterator
 
-from tasks.etcd import reconciler
-from tasks.etcd.findings import codes
-from tasks.etcd.findings.observe import subject_of
+from tasks.etcd import codes, reconciler
+from tasks.etcd.health.membership import Membership
+from tasks.etcd.health.observe import subject_of
 from tasks.etcd.maintenance import rules
 from tasks.etcd.maintenance.rules import Run
-from tasks.etcd.membership import Membership
 from tasks.etcd.settings import Cluster, EtcdSettings
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import Refused
@@ -21,6 +19,7 @@ from tasks.runtime.ledger.lease import current_claim
 from tasks.runtime.outcome import Outcome, done, wait
 from tasks.runtime.passes import PAUSED
 from tasks.runtime.store.snapshots import Snapshots
+from tasks.runtime.values import clock
 
 SETTLE = 1.0  # between steps
 _REPORTED_FOR = 24 * 3600
@@ -57,11 +56,11 @@ def schedule(runtime: Runtime) -> Iterator[str]:
     clusters = runtime.settings.section(EtcdSettings).clusters
     _runs(runtime).keep_only(cluster.name for cluster in clusters)
     for cluster in (cluster for cluster in clusters if cluster.maintenance.allow):
-        (report,) = reconciler.stored_reports(runtime, cluster.name)
+        (state,) = reconciler.stored_states(runtime, cluster.name)
         run, settings = latest(runtime, cluster.name), cluster.maintenance
         if run and run.state == "running":
             yield cluster.name
-        elif rules.is_due(settings, Membership(report.endpoints), run, time.time()):
+        elif rules.is_due(settings, Membership(state.endpoints), run, clock.now()):
             _runs(runtime).put(cluster.name, Run(scheduled=True, compact=settings.compact))
             yield cluster.name
 
@@ -77,7 +76,7 @@ def take_step(runtime: Runtime, cluster: Cluster) -> Outcome:
         _store(runtime, cluster.name, run)
         if run.state == "running":
             return wait(SETTLE, run.message or "; ".join(run.log[len(before.log) :]))
-    if run.state == "done" or run.dry_run or time.time() - run.changed_at > _REPORTED_FOR:
+    if run.state == "done" or run.dry_run or clock.now() - run.changed_at > _REPORTED_FOR:
         return done(run.message)
     finding = codes.MAINTENANCE_STOPPED.about(
         subject_of(cluster.name),
@@ -88,24 +87,26 @@ def take_step(runtime: Runtime, cluster: Cluster) -> Outcome:
 
 
 def _advanced(runtime: Runtime, cluster: Cluster, run: Run) -> Run:
-    from tasks.etcd.maintenance.steps import Maintainer  # late: every command imports this module
+    # Late, because every command imports this module.
+    from tasks.etcd.maintenance.backup import folder_of
+    from tasks.etcd.maintenance.steps import Maintainer
 
     settings = cluster.maintenance
     try:
         require_allowed(cluster)
     except Refused as error:
         return run.but(state="stopped", message=str(error))
-    if run.scheduled and not run.awaited and not settings.is_open(time.time()):
+    if run.scheduled and not run.awaited and not settings.is_open(clock.now()):
         return run.but(state="done", message="The window has closed. The next one goes on.")
     maintainer = Maintainer(
         cluster,
         runtime.settings.section(EtcdSettings).timeout,
-        snapshot_file=cluster.snapshot_file,
+        snapshots=folder_of(cluster),
         remember=lambda begun: _store(runtime, cluster.name, begun),
     )
     accept = run.accept_old_version or settings.accept_old_version
     return maintainer.advance(
-        run.but(snapshot=bool(cluster.snapshot_file), accept_old_version=accept)
+        run.but(snapshot=bool(settings.snapshot_folder), accept_old_version=accept)
     )
 
 

@@ -4,22 +4,26 @@ The steps follow from the members' present state. What a `Run` remembers only ke
 repeating them, so losing it is safe.
 """
 
-import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field
 
 from tasks.etcd import advisories
-from tasks.etcd.findings.members import MOST_LAG
-from tasks.etcd.membership import Membership
-from tasks.etcd.model import ROOM, Detail, Value
+from tasks.etcd.health import divergence
+from tasks.etcd.health.members import MOST_LAG
+from tasks.etcd.health.membership import Membership
+from tasks.etcd.health.space import make_room
+from tasks.etcd.model import NEARLY_FULL, ROOM, Detail, Value
+from tasks.etcd.rules import NOT_ETCD
 from tasks.etcd.settings import Maintenance
+from tasks.etcd.usage import Usage
 from tasks.runtime.errors import KubetendError, Refused
-from tasks.runtime.quantity import parse_bytes
-from tasks.runtime.text import format_size
+from tasks.runtime.values import clock
+from tasks.runtime.values.quantity import parse_bytes
+from tasks.runtime.values.text import format_size
 
 _LEAST_GAIN, _LEAST_GAIN_BYTES = 0.1, 2**20
 _REST_BETWEEN_SCHEDULED_RUNS = 6 * 3600
@@ -44,7 +48,7 @@ class Run(Value):
     plan: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
     busy_since: float | None = None
-    changed_at: float = Field(default_factory=time.time)
+    changed_at: float = Field(default_factory=lambda: clock.now())
 
     checked: bool = False
     saved: bool = False
@@ -55,7 +59,7 @@ class Run(Value):
     disarmed: bool = False
 
     def but(self, **changes: object) -> Self:
-        return self.model_copy(update={"changed_at": time.time(), **changes})
+        return self.model_copy(update={"changed_at": clock.now(), **changes})
 
     def after(self, line: str, **changes: object) -> Self:
         return self.but(log=(*self.log, line), message="", busy_since=None, **changes)
@@ -81,11 +85,14 @@ class Step:
 
 def require_safe(cluster: Membership, run: Run) -> None:
     """Raises Refused, or Busy if waiting may help. etcd itself checks none of this."""
-    _require_every_voter(cluster, run)
+    if cluster.is_kine:
+        raise Refused(NOT_ETCD)
+    if others := [a for e in cluster.endpoints for a in e.detail.alarms if a != "NOSPACE"]:
+        raise Refused(f"The {others[0]} alarm is raised. See `kubetend etcd check`.")
+    require_agreement([endpoint.url for endpoint in divergence.by_revision(cluster)])
+    _require_every_voter(cluster)
     for member_id, endpoint in cluster.reached.items():
         name, detail = cluster.name_of(member_id), endpoint.detail
-        if others := [alarm for alarm in detail.alarms if alarm != "NOSPACE"]:
-            raise Refused(f"The {others[0]} alarm is raised. See `kubetend etcd check`.")
         if detail.errors:
             raise Refused(f"Member {name} reports: {detail.errors[0]}. Read its log.")
         if detail.is_learner:
@@ -95,34 +102,34 @@ def require_safe(cluster: Membership, run: Run) -> None:
                 f"Member {name} runs {endpoint.version}, which a defragmentation can corrupt. "
                 "Upgrade to 3.4.38, 3.5.23, 3.6.5 or later, or pass --accept-old-version."
             )
-        if not detail.has_leader:
-            raise Busy(f"Member {name} has no leader.")
         if (lag := cluster.lag_of(endpoint) or 0) > MOST_LAG:
             raise Busy(f"Member {name} is {lag:,} log entries behind.")
 
 
-def _require_every_voter(cluster: Membership, run: Run) -> None:
+def require_agreement(diverged: Sequence[str]) -> None:
+    if diverged:
+        raise Refused(
+            f"The data at {', '.join(diverged)} has diverged. "
+            "`kubetend etcd check` says how to replace it."
+        )
+
+
+def _require_every_voter(cluster: Membership) -> None:
     learners = {u for m in cluster.members.values() if m.is_learner for u in m.client_urls}
-    awaited = cluster.members.get(run.awaited or "")
-    for endpoint in (e for e in cluster.endpoints if e.url not in learners):
-        detail = endpoint.detail
-        if detail.busy or (endpoint.timed_out and awaited and awaited.id not in cluster.reached):
-            raise Busy(f"{endpoint.url} does not answer yet. It may still be defragmenting.")
+    endpoints = [endpoint for endpoint in cluster.endpoints if endpoint.url not in learners]
+    every = "Every voter must be up, because each is blocked in turn. See `kubetend etcd check`."
+    for endpoint in (endpoint for endpoint in endpoints if not endpoint.busy):
         if endpoint.error:
-            raise Refused(
-                f"{endpoint.url} does not answer: {endpoint.error}. Every voter must be up, "
-                "because each is blocked in turn. Bring it back, or remove it from the cluster."
-            )
-        if why := detail.login_error or detail.status_error:
+            raise Refused(f"{endpoint.url} does not answer: {endpoint.error}. {every}")
+        if why := endpoint.detail.login_error or endpoint.detail.status_error:
             raise Refused(f"Cannot read {endpoint.url}: {why}. With auth on, give the root user.")
+    if down := cluster.voters_that_are("down"):
+        raise Refused(f"Member {cluster.name_of(down[0].id)} is down. {every}")
+    if busy := [endpoint.url for endpoint in endpoints if endpoint.busy]:
+        raise Busy(f"{busy[0]} serves no reads yet. It may be defragmenting, or have no leader.")
     if not cluster.members:
         raise Refused("The endpoints do not list the members of one cluster. Correct the list.")
     for voter in cluster.voters:
-        if voter in cluster.down:
-            raise Refused(
-                f"Member {cluster.name_of(voter.id)} is down. Every voter must be up, because "
-                "each is blocked in turn. Bring it back, or remove it from the cluster."
-            )
         if voter.id not in cluster.reached:
             raise Refused(
                 f"Member {cluster.name_of(voter.id)} is not among the endpoints. "
@@ -137,7 +144,7 @@ def steps_left(cluster: Membership, run: Run) -> Iterator[Step]:
     details = {id: cluster.reached[id].detail for id in order}
     no_space = any("NOSPACE" in detail.alarms for detail in details.values())
     if run.snapshot and not run.saved:
-        yield Step("snapshot", order[0], f"save a snapshot from {cluster.name_of(order[0])}")
+        yield Step("snapshot", order[0], "save a snapshot")
     if run.compact and not run.compacted:
         yield Step("compact", leader, "compact: drop all history, which ends slow watches")
     for id, detail in details.items():
@@ -158,28 +165,46 @@ def _worth_defragmenting(detail: Detail, run: Run, no_space: bool) -> bool:
     size = detail.db_bytes or 0
     if detail.waste >= max(_LEAST_GAIN * size, _LEAST_GAIN_BYTES):
         return True
+    if detail.filled >= NEARLY_FULL and detail.waste >= _LEAST_GAIN_BYTES:
+        return True
     # Freed pages count as unused only after further writes, so here the figure may be too low.
     return (no_space and not detail.has_room) or (run.compact and size >= _LEAST_GAIN_BYTES)
 
 
-def require_room(cluster: Membership, run: Run) -> None:
+class Full(Refused):
+    """A member has too little room. Whoever catches this can find out why, and call `advice`."""
+
+    def __init__(self, message: str, detail: Detail) -> None:
+        super().__init__(message)
+        self.detail = detail
+
+    def advice(self, run: Run, usage: Usage | None) -> str:
+        if self.detail.is_learner:
+            return f"{self} A learner cannot be defragmented: remove it, and add it again."
+        return f"{self}{usage.largest if usage else ''} {make_room(usage, compacted=run.compact)}"
+
+
+def require_room(cluster: Membership) -> None:
     """Disarmed too early, the alarm returns at the next write."""
-    for member_id, endpoint in cluster.reached.items():
-        detail = endpoint.detail
-        if detail.quota_bytes and not detail.has_room:
-            filled = (detail.db_bytes or 0) / detail.quota_bytes
-            raise Refused(
-                f"Member {cluster.name_of(member_id)} still fills {filled:.0%} of its quota, and "
-                f"NOSPACE stays until all are at {ROOM:.0%}. {more_room(run, detail)}"
-            )
+    name, detail = _fullest(cluster)
+    if detail.filled > ROOM:
+        raise Full(
+            f"Member {name} still fills {detail.filled:.0%} of its quota, and NOSPACE stays until "
+            f"all are at {ROOM:.0%}.",
+            detail,
+        )
 
 
-def more_room(run: Run, detail: Detail) -> str:
-    if detail.is_learner:
-        return "A learner cannot be defragmented: remove it, and add it again afterwards."
-    if not run.compact:
-        return "Run this again with --compact."
-    return "Raise --quota-backend-bytes, restart the members one at a time, and run this again."
+def require_repaired(cluster: Membership) -> None:
+    """With no step left, a cluster that `etcd check` calls near its quota is no success."""
+    name, detail = _fullest(cluster)
+    if detail.filled >= NEARLY_FULL:
+        raise Full(f"Member {name} still fills {detail.filled:.0%} of its quota.", detail)
+
+
+def _fullest(cluster: Membership) -> tuple[str, Detail]:
+    detail = max((e.detail for e in cluster.reached.values()), key=lambda each: each.filled)
+    return cluster.name_of(detail.member_id), detail
 
 
 def is_due(settings: Maintenance, cluster: Membership, last: Run | None, now: float) -> bool:

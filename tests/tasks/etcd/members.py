@@ -31,7 +31,9 @@ EVERY_ETCD = [pytest.param(None, id="3.4"), *NEWER]
 
 def check(*args, env=None):
     """The exit status of `etcd check`, and its one cluster."""
-    result = invoke("etcd", "check", "--command-timeout", PATIENT, *args, "-o", "json", env=env)
+    result = invoke(
+        "etcd", "check", "--command-timeout", PATIENT, "--window=0s", *args, "-o", "json", env=env
+    )
     assert result.stdout, result.stderr
     (cluster,) = json.loads(result.stdout)["clusters"]
     return result.exit_code, cluster
@@ -96,6 +98,16 @@ class Member:
             *([] if fsync else ["--unsafe-no-fsync"]),
         ]
         self.process = self._group.spawn("etcd", [*argv, *flags], env={})
+        return self
+
+    def restore(self, snapshot, others=()):
+        """Makes its data directory, before it is started."""
+        peers = ",".join(f"{member.name}={member.peer}" for member in {self, *others})
+        self.etcdctl(
+            *("snapshot", "restore", snapshot, f"--data-dir={self.database.parents[2]}"),
+            *(f"--name={self.name}", f"--initial-cluster={peers}"),
+            f"--initial-advertise-peer-urls={self.peer}",
+        ).check_returncode()
         return self
 
     def wait(self):

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tasks.etcd.metrics import METRICS
-from tasks.etcd.reconciler import stored_reports
+from tasks.etcd.reconciler import stored_states
 from tasks.etcd.tasks import CHECK, PROBE, SUPPORTS, SYSTEM, supports
 from tasks.runtime.errors import BadInput
 from tasks.runtime.store.members import Member, Roster
@@ -28,7 +28,7 @@ def fleet_for(make_fleet):
 
 
 def state(fleet):
-    (report,) = stored_reports(fleet.runtime)
+    (report,) = stored_states(fleet.runtime)
     return report.features[FEATURE], supports(fleet.runtime, FEATURE)
 
 
@@ -99,7 +99,7 @@ def test_findings_come_with_the_fault_and_go_with_it_or_its_cluster(fleet_for, i
     other.run(None)
     assert list(after_check(fleet)) == ["no-answer"]
     full.run(None)
-    assert after_check(fleet)["unreachable"].severity == "error"
+    assert after_check(fleet)["unreachable"].severity == "critical"
 
     emptied = fleet_for(redis_prefix=fleet.settings.redis_prefix)
     assert not after_check(emptied)

@@ -51,6 +51,8 @@ def test_keys_hold_no_address_and_survive_reordering():
         ([{"key_file": "c.key"}], "needs its client certificate"),
         ([{"maintenance": {"window": "2am"}}], "such as 02:00-04:00"),
         ([{"maintenance": {"days": "sat, sunday"}}], "'sunday' is no day"),
+        ([{"maintenance": {"days": None}}], "days: it is blank"),
+        ([{"maintenance": {"days": " "}}], "days: it is blank"),
         ([{"maintenance": {"min_unused_size": "100MB"}}], "Write 100Mi"),
         ([{"user": "root"}], "one password"),
         ([{"password": "hunter2"}], "one password"),

@@ -199,7 +199,9 @@ def test_three_members_with_a_learner_a_loss_and_diverged_data(member, program):
     eventually(lambda: "has caught up" in about_the_learner(), every=0.5)
 
     last.process.stop()
-    down = eventually(lambda: findings(check("--endpoint", first.url)[1]).get("member-down"))
+    eventually(lambda: "member-down" in findings(check("--endpoint", first.url)[1]))
+    eventually(lambda: check(*endpoints(trio))[1]["may_lose"] == 0)
+    down = findings(check(*endpoints(trio))[1])["member-down"]
     assert down["severity"] == "error"
     assert f"{last.name}. 2 of 3 voters are up; one more loss ends quorum" in down["message"]
     refused = invoke("etcd", "maintain", *endpoints(trio), "--yes", "--accept-old-version")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tasks.etcd import rules
-from tasks.etcd.findings.observe import observe
+from tasks.etcd.health.observe import observe
 from tasks.etcd.model import Answer, Detail, Endpoint, Member
 from tasks.etcd.tasks import PROBE
 from tasks.runtime.errors import BadInput
@@ -46,7 +46,7 @@ def heard(*versions, url="https://a", **detail):
 
 
 def findings_for(endpoints, now, stale_after):
-    return [seen.finding for seen in observe("main", endpoints, now, stale_after)]
+    return observe("main", endpoints, now, stale_after)
 
 
 def found(*endpoints, now=0, stale_after=float("inf")):
@@ -154,7 +154,7 @@ def test_members_that_disagree_are_reported_worst_first():
 
 def test_a_shared_finding_is_reported_once():
     (seen,) = observe("main", [heard("3.5.31", url=u) for u in ("http://a", "http://b")], 0, 60)
-    assert seen.endpoints == ("http://a", "http://b")
+    assert seen.details["endpoints"] == ("http://a", "http://b")
 
 
 def test_a_silent_endpoint_keeps_its_version_but_not_its_alarms():

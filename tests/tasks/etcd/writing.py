@@ -6,6 +6,7 @@ import time
 from contextlib import AbstractContextManager, suppress
 from itertools import count, repeat
 
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import NoAnswer
 from tasks.etcd.client.grpc import Connection
@@ -19,7 +20,7 @@ def put(url, access, pairs):
     with Connection(url, access) as member, suppress(NoAnswer):
         member.log_in(60)
         for key, value in pairs:
-            member.call("KV/Put", 60, key=key.encode(), value=value)
+            member.call(member.kv.Put, pb.Write(key=key.encode(), value=value), 60)
         return True
     return False
 
@@ -56,7 +57,7 @@ class Writers(_Threads):
                 if self._stop.wait(self._every):
                     return
                 with suppress(NoAnswer):
-                    connection.call("KV/Put", self._timeout, key=key.encode())
+                    connection.call(connection.kv.Put, pb.Write(key=key.encode()), self._timeout)
                     self.acknowledged[key] = time.monotonic()
 
 

@@ -11,6 +11,7 @@ from functools import cache
 
 import pytest
 
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.access import Access
 from tasks.etcd.client.grpc import Connection
 from tasks.etcd.maintenance import job
@@ -19,7 +20,7 @@ from tasks.etcd.maintenance.steps import Maintainer
 from tasks.etcd.settings import Cluster
 from tasks.etcd.tasks import CHECK, MAINTAIN, SYSTEM
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import CONFIG_MAPS
+from tasks.runtime.values.objects import CONFIG_MAPS
 from tests.support.fleet import invoke
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
@@ -73,11 +74,7 @@ def repair_under_load(member, certificates, tmp_path, **options):
         assert writers.acknowledged.keys() <= set(kept.stdout.split())
 
     assert (snapshot.stat().st_mode & 0o777, list(tmp_path.iterdir())) == (0o600, [snapshot])
-    restored = member()
-    restore = ["snapshot", "restore", snapshot, f"--data-dir={restored.database.parents[2]}"]
-    peers = [f"--initial-cluster={restored.name}={restored.peer}", f"--name={restored.name}"]
-    restored.etcdctl(*restore, *peers, f"--initial-advertise-peer-urls={restored.peer}")
-    restored.start(program=options["program"])
+    restored = member().restore(snapshot).start(program=options["program"])
     read = ["--user=root:secret", "get", "steady/", "--prefix", "--keys-only"]
     assert before <= set(eventually(lambda: restored.etcdctl(*read).stdout).split())
 
@@ -147,7 +144,7 @@ def test_it_asks_first_and_changes_nothing_that_it_should_not(member, tmp_path):
     assert pair[0].etcdctl("get", "junk", "--rev=2", "--keys-only").stdout, "or compacted"
 
     result = invoke("etcd", "maintain", *endpoints(pair), *GO)
-    assert (result.exit_code, "again with --compact" in result.stderr) == (1, True)
+    assert (result.exit_code, "maintain --compact" in result.stderr) == (1, True)
     assert alarms(*endpoints(pair)) == {"NOSPACE"}, "history still fills it"
 
 
@@ -160,7 +157,7 @@ def test_with_the_quota_hidden_a_full_member_keeps_its_alarm(member, program):
     etcd.process.start()
     eventually(lambda: etcd.etcdctl("get", "k").returncode == 0)
     result = invoke("etcd", "maintain", "--endpoint", etcd.url, *GO, "--compact")
-    assert (result.exit_code, "Raise --quota-backend-bytes" in result.stderr) == (1, True)
+    assert (result.exit_code, "raise --quota-backend-bytes" in result.stderr) == (1, True)
     assert alarms("--endpoint", etcd.url) == {"NOSPACE"}
 
 
@@ -168,7 +165,8 @@ def test_a_corrupt_alarm_is_refused(member):
     etcd = member().start().wait()
     own = int(check("--endpoint", etcd.url)[1]["leader"], 16)
     with Connection(etcd.url, PLAIN) as connection:
-        connection.call("Maintenance/Alarm", 60, action=1, member_id=own, alarm=2)
+        corrupt = pb.AlarmRequest(action=pb.AlarmRequest.RAISE, member_id=own, alarm=pb.CORRUPT)
+        connection.call(connection.maintenance.Alarm, corrupt, 60)
     result = invoke("etcd", "maintain", "--endpoint", etcd.url, *GO)
     assert (result.exit_code, "CORRUPT alarm is raised" in result.stderr) == (1, True)
 
@@ -235,7 +233,25 @@ def test_the_fleet_takes_one_step_a_pass_and_outlives_pauses_and_an_empty_redis(
         if outcome.verdict == "done":
             break
     assert (job.latest(runtime, "main").state, alarms(*endpoints(trio))) == ("done", set())
-    assert (tmp_path / "main.db").exists()
+    assert len(list(tmp_path.glob("main-*Z.db"))) == 5
+
+
+def test_standalone_obeys_the_installed_fleets_pause(configured, make_fleet):
+    trio, make = configured
+    fill(trio[0])
+    cluster = {"name": "main", "endpoints": [m.url for m in trio], "maintenance": {"allow": True}}
+    laptop = make_fleet(home_namespace="default", etcd={"clusters": [cluster]})
+    installed = make()
+    standalone = ["etcd", "maintain", "--standalone", "--compact", *GO]
+    installed.runtime.pause.set(["etcd"], paused=True)
+    assert laptop.invoke(*standalone, "--dry-run").exit_code == 0
+    held = laptop.invoke(*standalone, "--timeout=0.2s")
+    assert (held.exit_code, "etcd is paused" in held.stderr) == (1, True)
+    assert alarms(*endpoints(trio)) == {"NOSPACE"}
+
+    installed.runtime.pause.set(["etcd"], paused=False)
+    assert laptop.invoke(*standalone).exit_code == 0
+    assert alarms(*endpoints(trio)) == set()
 
 
 def test_beat_starts_a_run_only_where_it_is_allowed_and_in_the_window(configured):

@@ -1,14 +1,16 @@
-"""How endpoints add up to a cluster: who leads, who is down, who lags, who differs. No I/O."""
+"""How endpoints add up to a cluster: who leads, who is up, and who lags. No I/O."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
-from tasks.etcd.model import Comparison, Endpoint, Hash, Member
+from tasks.etcd.model import Endpoint, Member
 
 # An older status than the leader's by more than this would count new writes as lag.
 _SAME_MOMENT = 0.1
+
+State = Literal["up", "busy", "down", "unchecked"]
 
 
 @dataclass(frozen=True)
@@ -38,28 +40,49 @@ class Membership:
         details = [e.detail for e in self.reached.values() if e.detail.leader_id]
         return max(details, key=lambda d: d.raft_term or 0).leader_id if details else None
 
-    @cached_property
-    def down(self) -> list[Member]:
-        return [voter for voter in self.voters if self.is_up(voter) is False]
+    @property
+    def is_kine(self) -> bool:
+        return any(endpoint.detail.kine for endpoint in self.endpoints)
+
+    def voters_that_are(self, state: State) -> list[Member]:
+        return [voter for voter in self.voters if self.state_of(voter) == state]
 
     @property
     def may_lose(self) -> int | None:
-        """How many more voters; negative without quorum. One that is not known counts as up."""
-        quorum = len(self.voters) // 2 + 1
-        return len(self.voters) - len(self.down) - quorum if self.voters else None
+        """How many more voters; negative without quorum. None if one was not checked."""
+        if not self.voters or self.voters_that_are("unchecked"):
+            return None
+        return len(self.voters_that_are("up")) - (len(self.voters) // 2 + 1)
 
-    def is_up(self, member: Member) -> bool | None:
-        """For one that was not asked, its peers' metrics tell whether they are connected to it."""
-        if member.id in self.reached:
-            return True
+    def state_of(self, member: Member) -> State:
+        """Only its own consistent read shows a voter up. Its peers can only show it down."""
+        if endpoint := self.reached.get(member.id):
+            if endpoint.busy:
+                return "busy"
+            return "up" if endpoint.detail.reads or member.is_learner else "unchecked"
+        silent = self.silent_endpoints_of(member)
+        if any(endpoint.busy for endpoint in silent):
+            return "busy"
         views = [e.detail.active_peers for e in self.reached.values()]
         if known := [peers for peers in views if peers is not None]:
-            return any(member.id in peers for peers in known)
-        silent = {endpoint.url for endpoint in self.endpoints if endpoint.error}
-        unaccounted = self.members.keys() - self.reached.keys()
-        if silent & set(member.client_urls) or len(silent) >= len(unaccounted):
-            return False
-        return None if member.started else False
+            # With a peer connected to it, the fault is in our way there: a certificate, say.
+            return "unchecked" if any(member.id in peers for peers in known) else "down"
+        return "down" if silent or not member.started else "unchecked"
+
+    def silent_endpoints_of(self, member: Member) -> list[Endpoint]:
+        """The one with its URL. Or, if there are enough of unknown owner, all of those."""
+        silent = [e for e in self.endpoints if not e.detail.member_id and (e.error or e.busy)]
+        if own := [endpoint for endpoint in silent if endpoint.url in member.client_urls]:
+            return own
+        listed = {url for each in self.members.values() for url in each.client_urls}
+        unowned = [endpoint for endpoint in silent if endpoint.url not in listed]
+        given = {endpoint.url for endpoint in self.endpoints}
+        missing = [
+            each
+            for each in self.members.values()
+            if each.started and each.id not in self.reached and given.isdisjoint(each.client_urls)
+        ]
+        return unowned if member in missing and len(unowned) >= len(missing) else []
 
     def name_of(self, member_id: str | None) -> str:
         member = self.members.get(member_id or "")
@@ -95,22 +118,3 @@ class Membership:
             and given.isdisjoint(member.client_urls)
             and any(url.startswith(scheme) for url in member.client_urls)
         ]
-
-
-def comparable(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
-    """The voters whose hashes must agree: one cluster's, on one release line, as hashes change."""
-    groups: dict[object, list[Endpoint]] = defaultdict(list)
-    for endpoint in Membership(endpoints).reached.values():
-        if not endpoint.detail.is_learner:
-            line = tuple((endpoint.version or "").split(".")[:2])
-            groups[endpoint.detail.cluster_id, line].append(endpoint)
-    return max(groups.values(), key=len, default=[])
-
-
-def compare_hashes(hashes: Mapping[str, Hash]) -> Comparison:
-    """Names the minority; or, with no majority for one hash, every member."""
-    if len({(each.revision, each.compacted) for each in hashes.values()}) > 1:
-        return Comparison(error="the members have compacted different revisions")
-    values = [each.value for each in hashes.values()]
-    minority = (url for url, each in hashes.items() if 2 * values.count(each.value) <= len(values))
-    return Comparison(diverged=tuple(minority))

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
+from tasks.etcd import codes
 from tasks.etcd.advisories import ADVISORIES
-from tasks.etcd.findings import codes, members, space
-from tasks.etcd.findings.observation import Observation
-from tasks.etcd.membership import Membership
+from tasks.etcd.health import latency, members, space
+from tasks.etcd.health.evidence import with_evidence
+from tasks.etcd.health.membership import Membership
 from tasks.etcd.model import Comparison, Detail, Endpoint
 from tasks.etcd.rules import FEATURES
+from tasks.etcd.usage import Usage
 from tasks.etcd.versions import parse_version
-from tasks.runtime.clock import format_duration, format_time
-from tasks.runtime.findings import SEVERITIES, Finding
+from tasks.runtime.findings.finding import SEVERITIES, Finding
+from tasks.runtime.values.clock import format_duration, format_time
+from tasks.runtime.values.refs import ObjectRef
 
 _REMIND_OF_UPGRADE_FOR, _RENEW_WITHIN = 7 * 86400, 30 * 86400
 
@@ -23,40 +25,43 @@ def observe(
     now: float,
     stale_after: float,
     comparison: Comparison | None = None,
-) -> list[Observation]:
+    usage: Usage | None = None,
+) -> list[Finding]:
     """The worst first. What several endpoints share is reported once."""
     subject = subject_of(cluster)
-    urls: dict[Observation, list[str]] = defaultdict(list)
+    urls: dict[Finding, list[str]] = defaultdict(list)
     for endpoint in endpoints:
         for seen in (
             *_contact(subject, endpoint, now, stale_after),
             *_version(subject, endpoint),
             *_upgrade(subject, endpoint, now),
             *_health(subject, endpoint.detail),
-            *space.of_member(subject, endpoint),
+            *space.of_member(subject, endpoint, usage),
             *_certificates(subject, endpoint.detail, now),
         ):
-            urls[_observed(seen)].append(endpoint.url)
+            urls[seen].append(endpoint.url)
     membership = Membership(endpoints)
     found = [
+        *_unreachable(subject, endpoints),
         *members.of_comparison(subject, comparison or Comparison(), membership),
-        *space.alarms(subject, membership),
-        *(replace(seen, endpoints=tuple(shared)) for seen, shared in urls.items()),
+        *space.alarms(subject, membership, usage),
+        *(with_evidence(seen, endpoints=shared) for seen, shared in urls.items()),
         *_disagreements(subject, endpoints),
-        *map(_observed, members.of_cluster(subject, membership, now)),
+        *members.of_cluster(subject, membership, now),
+        *latency.of_cluster(subject, membership),
     ]
-    return sorted(found, key=lambda seen: SEVERITIES.index(seen.finding.severity))
+    return sorted(found, key=lambda seen: SEVERITIES.index(seen.severity))
 
 
-def _observed(seen: Finding | Observation) -> Observation:
-    return seen if isinstance(seen, Observation) else Observation(seen)
+def subject_of(cluster: str) -> ObjectRef:
+    return ObjectRef("etcd", "", cluster)
 
 
-def subject_of(cluster: str) -> str:
-    return f"etcd/{cluster}"
+def cause_of_silence(endpoint: Endpoint) -> str:
+    return endpoint.error or f"a consistent read failed ({endpoint.detail.read_error})"
 
 
-def no_answer(subject: str, cause: str) -> Finding:
+def no_answer(subject: ObjectRef, cause: str) -> Finding:
     return codes.NO_ANSWER.about(
         subject,
         f"No answer: {cause}.",
@@ -64,15 +69,19 @@ def no_answer(subject: str, cause: str) -> Finding:
     )
 
 
-def unreachable(subject: str) -> Finding:
-    return codes.UNREACHABLE.about(
-        subject,
-        "No endpoint answers, so the cluster is down or the fleet cannot see its faults.",
-        "Run `kubetend etcd status` for each cause, and check the members and the network.",
-    )
+def _unreachable(subject: ObjectRef, endpoints: Sequence[Endpoint]) -> Iterator[Finding]:
+    leaderless = any(endpoint.detail.has_leader is False for endpoint in endpoints)  # reported so
+    if endpoints and all(e.error or e.busy for e in endpoints) and not leaderless:
+        yield codes.UNREACHABLE.about(
+            subject,
+            "No endpoint answers a read, so the cluster is down or its faults cannot be seen.",
+            "Each `no-answer` gives its cause. Check the members and the network.",
+        )
 
 
-def _contact(subject: str, endpoint: Endpoint, now: float, stale_after: float) -> Iterator[Finding]:
+def _contact(
+    subject: ObjectRef, endpoint: Endpoint, now: float, stale_after: float
+) -> Iterator[Finding]:
     fleet = "See `kubetend status`, and check that the fleet has these settings."
     if endpoint.checked_at is None:
         yield codes.NOT_CHECKED.about(subject, "The fleet has no result yet.", fleet)
@@ -81,9 +90,11 @@ def _contact(subject: str, endpoint: Endpoint, now: float, stale_after: float) -
         yield codes.NOT_CHECKED.about(subject, f"The last check was {age} ago.", fleet)
     if endpoint.error:
         yield no_answer(subject, endpoint.error)
+    elif endpoint.busy and endpoint.detail.has_leader is not False:
+        yield no_answer(subject, cause_of_silence(endpoint))
 
 
-def _version(subject: str, endpoint: Endpoint) -> Iterator[Finding | Observation]:
+def _version(subject: ObjectRef, endpoint: Endpoint) -> Iterator[Finding]:
     if endpoint.version is None:
         return
     if (version := parse_version(endpoint.version)) is None:
@@ -100,16 +111,16 @@ def _version(subject: str, endpoint: Endpoint) -> Iterator[Finding | Observation
                 f"etcd {endpoint.version} lacks {feature.name}: {feature.without_it}.",
                 f"Upgrade every member to {feature.needs}, then restart the API servers.",
             )
-            yield Observation(finding, feature.source)
-    for row in ADVISORIES:
+            yield with_evidence(finding, feature.source)
+    for row in () if endpoint.detail.kine else ADVISORIES:  # kine's version is only a claim
         # A vendor's suffix, as in 3.5.23-k3s1, does not undo that release's fixes.
         affected = any(version.release in span for span in row.affects)
         if affected and (endpoint.url.startswith("https:") or not row.tls_only):
             message = f"etcd {endpoint.version} {row.problem}."
-            yield Observation(row.code.about(subject, message, row.action), row.source)
+            yield with_evidence(codes.CODES[row.id].about(subject, message, row.action), row.source)
 
 
-def _upgrade(subject: str, endpoint: Endpoint, now: float) -> Iterator[Finding]:
+def _upgrade(subject: ObjectRef, endpoint: Endpoint, now: float) -> Iterator[Finding]:
     old, new = endpoint.previous_version, endpoint.version
     if old is None or new is None or now - (endpoint.changed_at or 0) > _REMIND_OF_UPGRADE_FOR:
         return
@@ -122,7 +133,7 @@ def _upgrade(subject: str, endpoint: Endpoint, now: float) -> Iterator[Finding]:
             )
 
 
-def _health(subject: str, detail: Detail) -> Iterator[Finding]:
+def _health(subject: ObjectRef, detail: Detail) -> Iterator[Finding]:
     if detail.has_leader is False:
         yield codes.NO_LEADER.about(
             subject,
@@ -149,7 +160,7 @@ def _health(subject: str, detail: Detail) -> Iterator[Finding]:
         )
 
 
-def _certificates(subject: str, detail: Detail, now: float) -> Iterator[Finding]:
+def _certificates(subject: ObjectRef, detail: Detail, now: float) -> Iterator[Finding]:
     for whose, expires, action in (
         ("server's", detail.certificate_expires, "etcd reads it again for each new connection."),
         ("client", detail.client_certificate_expires, "API servers must be restarted for theirs."),
@@ -163,7 +174,7 @@ def _certificates(subject: str, detail: Detail, now: float) -> Iterator[Finding]
             )
 
 
-def _disagreements(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Observation]:
+def _disagreements(subject: ObjectRef, endpoints: Sequence[Endpoint]) -> Iterator[Finding]:
     versions = {e.url: e.version for e in endpoints if e.version is not None}
     if len(distinct := sorted(set(versions.values()))) > 1:
         finding = codes.MIXED_VERSIONS.about(
@@ -171,7 +182,7 @@ def _disagreements(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Obse
             f"The members run different versions: {', '.join(distinct)}.",
             "Finish the upgrade or roll it back.",
         )
-        yield Observation(finding, endpoints=tuple(versions))
+        yield with_evidence(finding, endpoints=tuple(versions))
     ids = {e.url: e.detail.cluster_id for e in endpoints if e.detail.cluster_id}
     if len(distinct := sorted(set(ids.values()))) > 1:
         finding = codes.CLUSTER_ID_MISMATCH.about(
@@ -180,4 +191,4 @@ def _disagreements(subject: str, endpoints: Sequence[Endpoint]) -> Iterator[Obse
             "Correct the list of endpoints. If API servers use this list, their data is split: "
             "stop them and choose the cluster to keep.",
         )
-        yield Observation(finding, endpoints=tuple(ids))
+        yield with_evidence(finding, endpoints=tuple(ids))

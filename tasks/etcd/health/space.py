@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from tasks.etcd import advisories
-from tasks.etcd.findings import codes
-from tasks.etcd.findings.observation import Observation
-from tasks.etcd.membership import Membership
-from tasks.etcd.model import Detail, Endpoint, Sample
-from tasks.runtime.clock import format_duration
-from tasks.runtime.findings import Severity
-from tasks.runtime.text import format_size
+from tasks.etcd import advisories, codes
+from tasks.etcd.health.evidence import with_evidence
+from tasks.etcd.health.membership import Membership
+from tasks.etcd.model import NEARLY_FULL, Detail, Endpoint, Sample
+from tasks.etcd.usage import DELETING, Usage
+from tasks.runtime.findings.finding import Finding, Severity
+from tasks.runtime.values.clock import format_duration
+from tasks.runtime.values.refs import ObjectRef
+from tasks.runtime.values.text import format_size
 
-_NEARLY_FULL, _FULL = 0.80, 0.95
+_FULL = 0.95
 _FRAGMENTED, _WORTH_A_WARNING = 0.5, 100 * 2**20
 _HORIZON, _SHORTEST_TREND = 24 * 3600, 600
 
@@ -19,19 +20,24 @@ _MAINTAIN = "`kubetend etcd maintain`"
 _BY_HAND = "`etcdctl defrag` on one member at a time"
 
 
-def alarms(subject: str, cluster: Membership) -> Iterator[Observation]:
+def alarms(subject: ObjectRef, cluster: Membership, usage: Usage | None) -> Iterator[Finding]:
     """Every member reports every alarm, so each is named once, with those that raised it."""
     details = [endpoint.detail for endpoint in cluster.endpoints]
     for name in sorted({name for detail in details for name in detail.alarms}):
         ids = {each.member_id for d in details for each in d.raised_by if each.name == name}
         names = ", ".join(sorted(map(cluster.name_of, ids)))
-        effect, action = _about_alarm(name, details, names or "that `etcdctl alarm list` names")
+        effect, action = _about_alarm(
+            name, details, names or "that `etcdctl alarm list` names", usage
+        )
         message = f"The {name} alarm is raised{names and ' by ' + names}: {effect}."
+        message += usage.largest if usage and name == "NOSPACE" else ""
         urls = tuple(e.url for e in cluster.endpoints if name in e.detail.alarms)
-        yield Observation(codes.ALARM.about(subject, message, action), endpoints=urls)
+        yield with_evidence(codes.ALARM.about(subject, message, action), endpoints=urls)
 
 
-def _about_alarm(name: str, details: Sequence[Detail], members: str) -> tuple[str, str]:
+def _about_alarm(
+    name: str, details: Sequence[Detail], members: str, usage: Usage | None
+) -> tuple[str, str]:
     if name == "CORRUPT":
         return (
             "a member's data differs from the others'",
@@ -45,22 +51,33 @@ def _about_alarm(name: str, details: Sequence[Detail], members: str) -> tuple[st
             "the cluster refuses writes, although there is space again",
             f"Only the disarm is left: run {_MAINTAIN}, or `etcdctl alarm disarm`.",
         )
-    advice = _free_space(max(sized or details, key=lambda detail: detail.db_bytes_in_use or 0))
+    advice = _free_space(
+        max(sized or details, key=lambda detail: detail.db_bytes_in_use or 0), usage
+    )
     return "the cluster refuses writes", f"{advice} By hand, end with `etcdctl alarm disarm`."
 
 
-def _free_space(detail: Detail) -> str:
+def _free_space(detail: Detail, usage: Usage | None) -> str:
     quota = detail.quota_bytes or advisories.DEFAULT_QUOTA
     size = detail.db_bytes or 0
-    if size - detail.waste < _NEARLY_FULL * min(size, quota):
-        return f"Run {_MAINTAIN}, or {_BY_HAND}."
+    if size - detail.waste < NEARLY_FULL * min(size, quota):
+        return f"Run {_MAINTAIN}, or {_BY_HAND}. {DELETING}, should that free too little."
+    return make_room(usage, compacted=False)
+
+
+def make_room(usage: Usage | None, *, compacted: bool) -> str:
+    """For a database that defragmenting alone does not help."""
+    compact = "`kubetend etcd maintain --compact`"
+    delete = f"{DELETING}: remove what is not needed, which `kubetend etcd usage` helps to find"
+    if usage and not compacted and usage.history_bytes > usage.live_bytes:
+        return f"{format_size(usage.history_bytes)} of it is history. Run {compact}. {DELETING}."
     return (
-        "Run `kubetend etcd maintain --compact`. If that frees too little, raise "
-        "--quota-backend-bytes and restart the members one at a time."
+        f"{delete}, and then run {compact}. "
+        "Or raise --quota-backend-bytes, and restart the members one at a time."
     )
 
 
-def of_member(subject: str, endpoint: Endpoint) -> Iterator[Observation]:
+def of_member(subject: ObjectRef, endpoint: Endpoint, usage: Usage | None) -> Iterator[Finding]:
     detail, source = endpoint.detail, advisories.LIMITS_SOURCE
     quota = detail.quota_bytes or advisories.DEFAULT_QUOTA
     if quota > advisories.LARGEST_SUGGESTED_QUOTA:
@@ -70,33 +87,36 @@ def of_member(subject: str, endpoint: Endpoint) -> Iterator[Observation]:
             f"{format_size(advisories.LARGEST_SUGGESTED_QUOTA)} that etcd suggests.",
             "Check that memory and the time to restore allow for it, or lower it.",
         )
-        yield Observation(finding, source)
+        yield with_evidence(finding, source)
     if not detail.db_bytes:
         return
     whose = "its quota" if detail.quota_bytes else "the default quota (its own is unknown)"
     used = detail.db_bytes / quota  # negative where the limit is switched off
-    if used >= _NEARLY_FULL:
+    if used >= NEARLY_FULL:
         message = f"The database fills {used:.0%} of {whose}, {format_size(quota)}."
         if detail.waste:
             message += f" Defragmenting would free {format_size(detail.waste)}."
+        message += usage.largest if usage else ""
         severity: Severity = "critical" if used >= _FULL and detail.quota_bytes else "warning"
-        finding = codes.NEAR_QUOTA.about(subject, message, _free_space(detail), severity=severity)
-        yield Observation(finding, source)
+        finding = codes.NEAR_QUOTA.about(
+            subject, message, _free_space(detail, usage), severity=severity
+        )
+        yield with_evidence(finding, source)
     elif detail.waste >= _FRAGMENTED * detail.db_bytes and (
         detail.waste >= _WORTH_A_WARNING or used >= _FRAGMENTED
     ):
         message = f"{detail.waste / detail.db_bytes:.0%} of the database's file is unused."
-        yield Observation(codes.FRAGMENTED.about(subject, message, f"Run {_MAINTAIN}."))
+        yield codes.FRAGMENTED.about(subject, message, f"Run {_MAINTAIN}.")
     rate = growth_rate(endpoint.history)
     if rate and 0 < (left := (quota - detail.db_bytes) / rate) < _HORIZON:
         finding = codes.QUOTA_AHEAD.about(
             subject,
             f"Growing by {format_size(int(rate * 3600))} an hour, the database reaches "
             f"{whose} in {format_duration(left)}.",
-            "Find what is being written: `kubetend etcd check --through-api-server` counts "
-            "the objects. Check that compaction runs, or raise --quota-backend-bytes.",
+            "Find what is being written, with `kubetend etcd usage`. Check that compaction runs, "
+            f"or raise --quota-backend-bytes. {DELETING}.",
         )
-        yield Observation(finding, source)
+        yield with_evidence(finding, source)
 
 
 def growth_rate(history: Sequence[Sample]) -> float | None:

@@ -6,15 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tasks.etcd import rules
-from tasks.etcd.findings.space import growth_rate
+from tasks.etcd import latency, rules
+from tasks.etcd.client.access import Access
+from tasks.etcd.health.cluster import ClusterState
+from tasks.etcd.health.divergence import by_hash
+from tasks.etcd.health.membership import Membership
+from tasks.etcd.health.space import growth_rate
 from tasks.etcd.maintenance.rules import Busy, Run, is_due, require_safe, steps_left
-from tasks.etcd.membership import Membership, compare_hashes
-from tasks.etcd.model import Answer, Detail, Endpoint, Hash, Member, Sample
-from tasks.etcd.report import Report
+from tasks.etcd.model import Answer, Detail, Endpoint, Hash, Member, Reading, Sample, Tally
 from tasks.etcd.settings import Maintenance
 
 MIB, GIB, NOW = 2**20, 2**30, 100_000
+AT_REST = {"revision": 9, "applied_before": 5000}
 
 
 def cluster(names="abc", asked=None, history=(), **overrides):
@@ -23,6 +26,8 @@ def cluster(names="abc", asked=None, history=(), **overrides):
     usual = {
         "cluster_id": "1",
         "has_leader": True,
+        "reads": True,
+        "reading": Reading(at=NOW, started_at=1, tallies={}),
         "leader_id": "a",
         "members": members,
         "status_at": NOW,
@@ -47,7 +52,7 @@ def cluster(names="abc", asked=None, history=(), **overrides):
 
 
 def found(endpoints):
-    return {f.code: f.severity for f in Report("main", endpoints, NOW).findings}
+    return {f.code: f.severity for f in ClusterState("main", endpoints, NOW).findings}
 
 
 def samples(*sizes, every=600, terms=None):
@@ -70,7 +75,15 @@ def samples(*sizes, every=600, terms=None):
         (cluster(history=samples(1, 1, 1, terms=[2, 4, 7])), {"leader-flapping": "warning"}),
         (cluster(history=samples(1, 1, 1, terms=[2, 3, 5])), {}),
         (cluster(leaders_seen=9, started_at=NOW - 600), {"leader-flapping": "warning"}),
-        (cluster(leaders_seen=9, started_at=1), {}),
+        (cluster(leaders_seen=900, started_at=1), {}),
+        (cluster(history=samples(1, 1, every=2, terms=[2, 4])), {"leader-flapping": "warning"}),
+        (cluster(c={"reads": False}), {"member-down": "error", "no-answer": "warning"}),
+        (cluster(reading=None), {"latency-not-checked": "info"}),
+        (cluster(**AT_REST, c={"revision": 8}), {"diverged": "critical"}),
+        (cluster(**AT_REST, c={"revision": 8, "applied_before": 4999}), {}),
+        (cluster(**AT_REST, c={"revision": 7, "applied_before": 4999}), {"diverged": "critical"}),
+        (cluster(**AT_REST, c={"revision": 10, "raft_index": 5001}), {}),
+        (cluster(**AT_REST, c={"revision": 8, "raft_term": 1}), {}),
         (cluster(db_bytes=400 * MIB, db_bytes_in_use=100 * MIB), {"fragmented": "warning"}),
         (cluster(db_bytes=40 * MIB, db_bytes_in_use=10 * MIB), {}),
         (cluster(history=samples(100, 200, 300)), {"quota-ahead": "warning"}),
@@ -92,6 +105,52 @@ def test_growth_is_a_trend_since_the_last_defragmentation(sizes, mib_an_hour):
     assert (rate and round(rate * 3600 / MIB)) == mib_an_hour
 
 
+def test_a_member_that_is_ahead_is_not_told_to_delete_its_data():
+    (finding,) = ClusterState("main", cluster(**AT_REST, c={"revision": 30}), NOW).findings
+    assert (finding.code, "remove" in finding.action) == ("diverged", False)
+
+
+def test_removal_is_advised_only_for_a_member_that_we_found_dead():
+    def advice(*others):
+        endpoints = [*cluster("abc", "ab", active_peers=["a", "b"]), *others]
+        return {f.code: f.action for f in ClusterState("m", endpoints, NOW).findings}["member-down"]
+
+    for url in ("http://c", "http://another-name"):
+        assert "member remove c" in advice(Endpoint(url=url, error="connection refused"))
+        assert "remove" not in advice(Endpoint(url=url, error="timed out", timed_out=True))
+    assert "remove" not in advice()
+
+
+def test_latency_is_that_of_the_last_minutes_and_of_this_process():
+    def after(readings, at, slow, started_at=1):
+        tallies = {"fsync": Tally(slow=slow, total=slow + at)}
+        return latency.with_reading(
+            readings, Reading(at=at, started_at=started_at, tallies=tallies)
+        )
+
+    readings, slow_at = (), []
+    for at in range(0, 1000, 10):
+        readings = after(readings, at, 500 if at < 100 else 550)
+        if latency.FSYNC.is_passed(latency.recent(readings).get("fsync", Tally())):
+            slow_at.append(at)
+    assert (slow_at[0], 300 <= slow_at[-1] <= 400, len(readings) < 8) == (100, True, True)
+    assert latency.recent(after(readings, 2000, 0, started_at=1500)) == {}
+
+
+@pytest.mark.parametrize(
+    ("url", "allowed"),
+    [
+        *(
+            (url, True)
+            for url in ("https://a", "http://127.0.0.2:1", "http://[::1]", "http://localhost")
+        ),
+        *((url, False) for url in ("http://a", "http://192.0.2.1", "http://localhost.example")),
+    ],
+)
+def test_where_a_password_may_go(url, allowed):
+    assert Access(None, None, None, "root", "secret").may_send_password(url) is allowed
+
+
 def test_history_stays_short_however_often_we_check():
     endpoint, answer = (
         Endpoint(url="a"),
@@ -111,11 +170,11 @@ def test_the_minority_has_diverged(values, diverged):
     hashes = {
         u: Hash(revision=9, compacted=1, value=v) for u, v in zip("abcde", values, strict=False)
     }
-    assert compare_hashes(hashes).diverged == tuple(diverged)
+    assert by_hash(hashes).diverged == tuple(diverged)
 
 
 def test_hashes_from_different_compactions_prove_nothing():
-    result = compare_hashes({u: Hash(revision=9, compacted=n, value=n) for n, u in enumerate("ab")})
+    result = by_hash({u: Hash(revision=9, compacted=n, value=n) for n, u in enumerate("ab")})
     assert (result.diverged, bool(result.error)) == ((), True)
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tasks.etcd.client.messages import METHODS
+from tasks.etcd.client import etcd_pb2 as pb
 from tests.support.data import recorded
 from tests.support.waiting import eventually
 from tests.tasks.etcd.members import check, findings, verdict
@@ -51,8 +51,7 @@ def test_recorded_replies_when_the_status_is_refused(impostor, recording):
 
 
 def test_the_quota_in_the_status_of_3_6():
-    _, status = METHODS["Maintenance/Status"]
-    assert status.FromString(bytes([12 << 3, 0x80, 0x40])).quota_bytes == 8192
+    assert pb.MemberStatus.FromString(bytes([12 << 3, 0x80, 0x40])).quota_bytes == 8192
 
 
 @pytest.mark.parametrize(
