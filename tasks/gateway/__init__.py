@@ -1,1 +1,1 @@
-"""Writes the Gateway API statuses that controllers publish, and keeps them true."""
+"""Explains Gateway API routes, and keeps the statuses of their objects true."""

@@ -1,12 +1,14 @@
 """The kinds whose statuses can be published, and the keys that name their objects."""
 
+import ipaddress
 import re
 from dataclasses import dataclass
 from typing import Literal
 
-from tasks.runtime.dns import DOMAIN, LABEL
 from tasks.runtime.errors import BadInput
-from tasks.runtime.objects import Object, Resource, name_of, namespace_of
+from tasks.runtime.values.dns import DOMAIN, LABEL
+from tasks.runtime.values.objects import Object, Resource, name_of, namespace_of
+from tasks.runtime.values.refs import ObjectRef
 
 GROUP = "gateway.networking.k8s.io"
 
@@ -91,25 +93,27 @@ def key_for(where: str, controller: str) -> str:
     return f"{where}@{controller}"
 
 
-@dataclass(frozen=True)
-class Target:
-    """What one pass is about: one controller's part of one object's status."""
+def ref_at(where: str) -> ObjectRef:
+    kind, _, path = where.partition("/")
+    return ObjectRef(kind, *path.rpartition("/")[::2])
 
-    kind: Kind
-    namespace: str
-    name: str
-    controller: str
 
-    @classmethod
-    def parse(cls, key: str) -> "Target":
-        match = _KEY.fullmatch(key)
-        kind = match and KINDS.get(match["kind"])
-        if not match or not kind or kind.resource.namespaced != bool(match["namespace"]):
-            raise BadInput(
-                f"{key!r} is not a key. Write one like HTTPRoute/shop/web@example.com/edge."
-            )
-        return cls(kind, match["namespace"] or "", match["name"], match["controller"])
+def controller_ref(controller: str) -> ObjectRef:
+    """A slash would make the name's domain read as a namespace."""
+    return ObjectRef("controller", "", controller.replace("/", ":"))
 
-    @property
-    def address(self) -> str:
-        return address(self.kind.name, self.namespace, self.name)
+
+def parse_key(key: str) -> tuple[ObjectRef, str]:
+    match = _KEY.fullmatch(key)
+    kind = match and KINDS.get(match["kind"])
+    if not match or not kind or kind.resource.namespaced != bool(match["namespace"]):
+        raise BadInput(f"{key!r} is not a key. Write one like HTTPRoute/shop/web@example.com/edge.")
+    return ObjectRef(kind.name, match["namespace"] or "", match["name"]), match["controller"]
+
+
+def typed_address(value: str) -> Object:
+    try:
+        ipaddress.ip_address(value)
+    except ValueError:
+        return {"type": "Hostname", "value": value}
+    return {"type": "IPAddress", "value": value}

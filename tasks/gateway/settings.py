@@ -5,10 +5,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tasks.gateway.kinds import CLASSES, CONTROLLER, KINDS, MOST_ADDRESSES, Kind
-from tasks.gateway.rules import typed_address
-from tasks.runtime.dns import DOMAIN
+from tasks.gateway.kinds import CLASSES, CONTROLLER, KINDS, MOST_ADDRESSES, Kind, typed_address
 from tasks.runtime.settings import Interval, Section, Words
+from tasks.runtime.values.dns import DOMAIN
 
 
 class GatewaySettings(Section):
@@ -31,7 +30,7 @@ class GatewaySettings(Section):
     compute: Words = Field(
         [], description="Controller names whose statuses the fleet computes. They may publish too."
     )
-    audit: bool = Field(False, description="Whether `gateway check` runs at each `interval`.")
+    audit: bool = Field(True, description="Whether `gateway check` runs at each `interval`.")
     read_secrets: bool = Field(
         False, description="Whether `compute` and `audit` read the Secrets that listeners name."
     )

@@ -1,35 +1,38 @@
 """The gateway system's names and wiring."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tasks.gateway import findings, observer, publisher, reconciler, triggers
-from tasks.gateway.check import codes
+from tasks.gateway.codes import CODES
+from tasks.gateway.compute import triggers
 from tasks.gateway.jobs import ASSESS, AUDIT, COMPUTE, RECONCILE, RESYNC
 from tasks.gateway.kinds import CLASSES, GRANTS, GROUP, JUDGED, KINDS
+from tasks.gateway.publish import observer, publisher, reconciler
 from tasks.gateway.settings import GatewaySettings
 from tasks.runtime.context import Runtime
+from tasks.runtime.findings.report import NotChecked, Report
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
-from tasks.runtime.objects import Object
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Call, Periodic, Permission, System, Watch
-from tasks.runtime.text import plural
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import plural
+
+if TYPE_CHECKING:
+    from tasks.runtime.reading.reader import Reader
 
 
 def _publish(
     runtime: Runtime, document: Any = None, *, partial: bool = False, reset_revision: bool = False
 ) -> Object:
-    from tasks.gateway.document import read_text, validate  # only a publish pays for the models
+    from tasks.gateway.publish.document import (  # only a publish pays for the models
+        read_text,
+        validate,
+    )
 
-    source = "The document"
-    if isinstance(document, str):
-        checked = read_text(
-            document.removeprefix("\ufeff"), source, runtime.settings, partial=partial
-        )
-    else:
-        checked = validate(document, source, runtime.settings, partial=partial)
+    read: Callable[..., Any] = read_text if isinstance(document, str) else validate
+    checked = read(document, "The document", runtime.settings, partial=partial)
     checked = replace(checked, resets_revision=reset_revision)
     return publisher.publish(RECONCILE, ASSESS, runtime, checked).as_json()
 
@@ -114,6 +117,21 @@ def _summary(runtime: Runtime) -> str:
     return "; ".join(parts) or "idle: gateway.controllers is empty"
 
 
+def _check(runtime: Runtime, reader: "Reader") -> Callable[[], Report]:
+    from tasks.gateway.check.reading import Reading, why_no_secrets
+
+    needed = (KINDS[kind].resource for kind in ("Gateway", "HTTPRoute"))
+    if reader.kube and not reader.files and not any(map(reader.kube.serves, needed)):
+        absent = NotChecked("gateway", "Routes", "The cluster has no Gateway API.")
+        return lambda: Report(not_checked=[absent])
+    return Reading(reader, why_no_secrets(runtime)).report
+
+
+def _not_checked(runtime: Runtime) -> Iterator[NotChecked]:
+    if not runtime.settings.section(GatewaySettings).audit:
+        yield NotChecked("gateway", "Routes", "The audit is off.", "Set gateway.audit to true.")
+
+
 SYSTEM = System(
     "gateway",
     GatewaySettings,
@@ -121,9 +139,13 @@ SYSTEM = System(
     permissions=_permissions,
     summary=_summary,
     watches=_watches,
-    periodic=(Periodic(RESYNC, lambda settings: settings.section(GatewaySettings).interval),),
+    periodic=[
+        Periodic(job, lambda s: s.section(GatewaySettings).interval) for job in (RESYNC, AUDIT)
+    ],
     calls=(PUBLISH,),
     metrics=METRICS,
-    findings=(*findings.CODES, *codes.CODES),
+    findings=CODES,
+    check=_check,
+    not_checked=_not_checked,
     custom_resources=[kind.resource for kind in KINDS.values()],
 )

@@ -4,18 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sized
 
-from tasks.gateway.check import codes, specs
+from tasks.gateway import codes
+from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Faults
 from tasks.gateway.check.inventory import Inventory, Key, key_of
-from tasks.runtime.dns import DOMAIN, is_name
+from tasks.runtime.values.dns import DOMAIN, is_name
 
 _HOSTNAME = re.compile(rf"(\*\.)?{DOMAIN}")
 _MOST_MATCHES = 128
+_DURATION = re.compile(r"([0-9]{1,5}(h|ms|m|s)){1,4}")
+_TIMED = {"timeouts", "retry", "session_persistence"}
+_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_SAID_ALREADY = (codes.INVALID.name, codes.RULE_DROPPED.name)
 
 
 def check(inventory: Inventory, faults: Faults) -> None:
     for item, text in inventory.malformed:
-        faults.say(codes.INVALID, item, text, "Correct it. Nothing else in it was checked.")
+        faults.say(codes.INVALID, item, text, "Correct it, or it cannot be applied.")
+    for item, text in inventory.dated:
+        if not inventory.is_live:  # or else the server has been asked
+            faults.say(codes.INVALID, item, text, "Use v1, if your CRDs have it.", "warning")
     for item, text in inventory.unknown_fields:
         faults.say(codes.UNKNOWN_FIELD, item, text, "Correct or remove it.")
     for item, place in inventory.replaced:
@@ -25,6 +33,12 @@ def check(inventory: Inventory, faults: Faults) -> None:
             if item.file and item.spec:
                 for text in _refusals(item.key, item.spec):
                     faults.say(codes.INVALID, item, text, "Correct it, or it cannot be applied.")
+    explained = {(f.file, f.line) for f in faults.found if f.code in _SAID_ALREADY}
+    for item, text in inventory.refused:
+        if (item.file, item.line) not in explained:
+            faults.say(codes.INVALID, item, text, "Correct it, or it cannot be applied.")
+    for key, why in inventory.untried.items():
+        faults.skip(key, why)
 
 
 def _refusals(key: Key, spec: specs.Spec) -> Iterator[str]:
@@ -59,8 +73,28 @@ def _route(key: Key, spec: specs.RouteSpec) -> Iterator[str]:
     for index, rule in enumerate(spec.rules):
         yield from _count(f"rules[{index}].backendRefs", rule.backend_refs, int(is_stream), 16)
         yield from _count(f"rules[{index}].matches", rule.matches, 0, 0 if is_stream else 64)
+        if not _TIMED.isdisjoint(rule.model_fields_set):
+            yield from (f"spec.rules[{index}].{text}" for text in _durations(rule))
     if sum(len(rule.matches) for rule in spec.rules) > _MOST_MATCHES:
         yield f"spec.rules: expected at most {_MOST_MATCHES} matches in all."
+
+
+def _durations(rule: specs.RuleSpec) -> Iterator[str]:
+    seconds = {}
+    for path, text in {
+        "timeouts.request": rule.timeouts.request,
+        "timeouts.backendRequest": rule.timeouts.backend_request,
+        "retry.backoff": rule.retry.backoff,
+        "sessionPersistence.absoluteTimeout": rule.session_persistence.absolute_timeout,
+        "sessionPersistence.idleTimeout": rule.session_persistence.idle_timeout,
+    }.items():
+        if text is not None and not _DURATION.fullmatch(text):
+            yield f"{path}: {text!r} is no duration. Give it a unit, as in 60s or 1h30m."
+        elif text:
+            parts = re.findall(r"(\d+)(ms|.)", text)
+            seconds[path] = sum(int(number) * _SECONDS[unit] for number, unit in parts)
+    if 0 < seconds.get("timeouts.request", 0) < seconds.get("timeouts.backendRequest", 0):
+        yield "timeouts.backendRequest: it is longer than timeouts.request."
 
 
 def _listener(spec: specs.ListenerSpec) -> Iterator[str]:

@@ -1,13 +1,17 @@
-"""A problem as a status states it, and as a finding with its place in the files."""
+"""Collects findings from the causes that statuses state, and what had to be skipped."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tasks.gateway.check import codes
-from tasks.gateway.check.inventory import Inventory, Item, Key
-from tasks.runtime.findings import Code, Finding, Severity
-from tasks.runtime.text import plural
+from tasks.gateway.check.inventory import DENIED, Item, Key
+from tasks.runtime.findings.finding import Code, Finding, Severity
+from tasks.runtime.findings.report import NotChecked
+from tasks.runtime.values.refs import ObjectRef
+from tasks.runtime.values.text import plural
 
+_FEW = 5
 _CHOICE = " (The Gateway API leaves this to the implementation.)"
 
 
@@ -15,42 +19,34 @@ class Problem(NamedTuple):
     reason: str  # of the condition
     message: str
     action: str
-    choice: bool = False  # an implementation may decide otherwise
+    choice: bool = False  # an implementation may decide otherwise, so it is never an error
+    cause: str = ""  # what problems in several places share, so that they make one finding
 
     def at(self, place: str) -> "Problem":
         return self._replace(message=f"{place}: {self.message}")
 
 
-@dataclass(frozen=True)
-class Fault(Finding):
-    reason: str = ""
-    choice: bool = False
-    file: str | None = None
-    line: int | None = None
-
-
 @dataclass
 class Faults:
-    found: list[Fault] = field(default_factory=list)
+    found: list[Finding] = field(default_factory=list)
+    _told: set[tuple[str, Item[Any]]] = field(default_factory=set)  # causes, for each object
     _skipped: dict[tuple[str, str], dict[Key, None]] = field(default_factory=dict)
 
     def add(
         self, code: Code, item: Item[Any], problem: Problem, severity: Severity | None = None
     ) -> None:
-        self.found.append(
-            Fault(
-                code.system,
-                code.name,
-                severity or code.severity,
-                item.key.address.lower(),
-                problem.message + (_CHOICE if problem.choice else ""),
-                problem.action,
-                reason=problem.reason,
-                choice=problem.choice,
-                file=item.file,
-                line=item.line,
-            )
-        )
+        if problem.choice and (severity or code.severity) == "error":
+            severity = "warning"
+        if problem.cause and (problem.cause, item) in self._told:
+            return
+        self._told.add((problem.cause, item))
+        message = problem.message + (_CHOICE if problem.choice else "")
+        details = {"reason": problem.reason or None, "implementationSpecific": problem.choice}
+        fields: dict[str, Any] = {"file": item.file, "line": item.line, "details": details}
+        if item.file:  # on a cluster, each object's owner is told
+            fields["cause"] = problem.cause
+        subject = ObjectRef(*item.key)
+        self.found.append(code.about(subject, message, problem.action, severity=severity, **fields))
 
     def say(
         self,
@@ -66,28 +62,18 @@ class Faults:
     def skip(self, key: Key, why: str) -> None:
         self._skipped.setdefault((key.kind, why), {})[key] = None
 
-    def close(self, inventory: Inventory) -> None:
-        """Adds one finding for each kind of thing that was not checked."""
-        refusals = {inventory.unread[each] for each in inventory.denied}
-        for kind in (each for each in inventory.denied if isinstance(each, str)):
-            self._skipped.setdefault((kind, inventory.unread[kind]), {})
+    def not_checked(self) -> Iterator[NotChecked]:
+        """One line for each kind and cause. What was denied is in the reader's coverage."""
+        made: dict[str, list[Key]] = defaultdict(list)
         for (kind, why), keys in sorted(self._skipped.items()):
-            what = f"Every {kind}"
-            if keys:
-                others = f" and {plural(len(keys) - 1, 'other')}" if len(keys) > 1 else ""
-                what = f"{next(iter(keys))}{others}"
-            denied = why in refusals
-            self.found.append(
-                Fault(
-                    codes.NOT_CHECKED.system,
-                    codes.NOT_CHECKED.name,
-                    "warning" if denied else "info",
-                    f"kind/{kind.lower()}",
-                    f"{what}: not checked, because {why.rstrip('.')}.",
-                    "Grant the permission."
-                    if denied
-                    else "Check it another way if it matters."
-                    if inventory.is_live
-                    else "Give its manifest with -f, or add --live.",
-                )
-            )
+            if why.endswith((" may make it.", " makes it.")) and len(self._skipped) > _FEW:
+                made[kind] += keys
+            elif why != DENIED:
+                yield NotChecked("gateway", _counted(list(keys)), why)
+        for each in made.values():
+            yield NotChecked("gateway", _counted(each), "A chart or an operator may make them.")
+
+
+def _counted(keys: list[Key]) -> str:
+    named = ", ".join([str(keys[0]), *(key.path for key in keys[1:_FEW])])
+    return f"{named} and {plural(len(keys) - _FEW, 'other')}" if keys[_FEW:] else named

@@ -12,31 +12,41 @@ from pydantic import ValidationError
 
 from tasks.gateway.check import specs
 from tasks.gateway.kinds import GROUP, address
-from tasks.runtime import certificates
-from tasks.runtime.certificates import BadCertificate, Certificate
-from tasks.runtime.clock import parse_time
 from tasks.runtime.config.validation import explain
-from tasks.runtime.objects import Object, dig
+from tasks.runtime.reading.admission import refusals
+from tasks.runtime.reading.coverage import Coverage
+from tasks.runtime.reading.makers import Makers
+from tasks.runtime.values import certificates
+from tasks.runtime.values.certificates import BadCertificate, Certificate
+from tasks.runtime.values.clock import parse_time
+from tasks.runtime.values.objects import Object, dig
+from tasks.runtime.values.refs import ObjectRef
 
 S = TypeVar("S")
 
 CA_KEY = "ca.crt"
+DENIED = "there is no right to read it"
 _CORE = ("Service", "Secret", "ConfigMap", "Namespace")
 _LOWER_KINDS = {kind.lower(): kind for kind in specs.MODELS if kind not in _CORE}
+_UNISSUED = "cert-manager is yet to issue it."
+_BETA = ("GatewayClass", "Gateway", "HTTPRoute", "ReferenceGrant")
+_EXPERIMENTAL = {
+    "TLSRoute": ("v1alpha2", "v1alpha3"),
+    "TCPRoute": ("v1alpha2",),
+    "UDPRoute": ("v1alpha2",),
+    "BackendTLSPolicy": ("v1alpha3",),
+}
 _CLUSTER_WIDE = ("GatewayClass", "Namespace")
 
 
-class Key(NamedTuple):
-    kind: str  # with its group, unless that is the kind's usual one: `Gateway.networking.istio.io`
-    namespace: str
-    name: str
+class Key(ObjectRef):
+    """Its kind has the group, unless that is the usual one: `Gateway.networking.istio.io`."""
+
+    __slots__ = ()
 
     def __str__(self) -> str:
+        """As the messages of statuses name it."""
         return f"{self.kind} {self.path}"
-
-    @property
-    def path(self) -> str:
-        return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
     def address(self) -> str:
@@ -89,10 +99,14 @@ class Inventory:
     is_live: bool = False
     namespaces: frozenset[str] = frozenset()  # those that were read; empty means all
     unread: dict[str | Key, str] = field(default_factory=dict)  # kinds and objects, with why
-    denied: set[str | Key] = field(default_factory=set)  # of those, for lack of a permission
+    coverage: Coverage = field(default_factory=lambda: Coverage("gateway"))
     malformed: list[Flaw] = field(default_factory=list)
     unknown_fields: list[Flaw] = field(default_factory=list)
     replaced: list[Flaw] = field(default_factory=list)
+    refused: list[Flaw] = field(default_factory=list)  # by the server, in a dry run
+    untried: dict[Key, str] = field(default_factory=dict)  # in a dry run, with why
+    dated: list[Flaw] = field(default_factory=list)  # of a version that only some CRDs serve
+    makers: Makers = field(default_factory=Makers)
     ready: dict[Key, bool] = field(default_factory=dict)  # by Service, where endpoints were read
 
     def add(
@@ -112,9 +126,12 @@ class Inventory:
                 item.spec = self._spec(item, specs.MODELS[kind], obj.get("spec") or {})
             else:
                 self.malformed.append(Flaw(item, "metadata.name: expected a name"))
-            item.live = None if file or kind == "Service" else obj
+            if file and group == GROUP:
+                self._admit(item, obj)
+            elif not file and kind != "Service":
+                item.live = obj | {"metadata": obj["metadata"] | {"managedFields": None}}
         else:
-            item.spec = self._essence(key, obj)
+            item.spec = self._reduce(key, obj)
             if file and (slip := _misspelling(group, obj["kind"])):
                 self.malformed.append(Flaw(item, slip))
             elif file and group == GROUP:
@@ -138,12 +155,28 @@ class Inventory:
     def why_unread(self, key: Key) -> str:
         """For an object that is not here: why it may exist all the same, or "" if it does not."""
         if self.namespaces and key.namespace and key.namespace not in self.namespaces:
-            return "it is outside the `namespaces` setting"
-        return self.unread.get(key) or self.unread.get(key.kind, "")
+            return "It is outside the `namespaces` setting."
+        if self.is_live and self.coverage.gap(key.kind, key.namespace or None):
+            return DENIED
+        made = self.makers.certain(key.kind.partition(".")[0], key.namespace, key.name)
+        return self.unread.get(key) or made or self.unread.get(key.kind, "")
 
     def copy(self) -> "Inventory":
         items = defaultdict(dict, {kind: dict(each) for kind, each in self.items.items()})
-        return Inventory(items, self.is_live, self.namespaces, dict(self.unread), set(self.denied))
+        return Inventory(items, self.is_live, self.namespaces, dict(self.unread), self.coverage)
+
+    def _admit(self, item: Item[Any], obj: Object) -> None:
+        kind, version = obj["kind"], str(obj.get("apiVersion", "v1")).rpartition("/")[2]
+        self.malformed += [Flaw(item, text) for text in refusals(obj)]
+        if version in _EXPERIMENTAL.get(kind, ()):
+            self.dated.append(Flaw(item, f"apiVersion: the standard CRDs lack {version}."))
+        elif version != "v1" and (version != "v1beta1" or kind not in _BETA):
+            self.malformed.append(Flaw(item, f"apiVersion: no {kind} is served in {version}."))
+        # cert-manager issues the certificates of a Gateway that names an issuer.
+        if item.spec and "cert-manager.io/" in str(dig(obj, "metadata", "annotations")):
+            for tls in filter(None, (each.tls for each in getattr(item.spec, "listeners", ()))):
+                for reference in tls.certificate_refs:
+                    self.unread[key_of(reference, item.key.namespace)] = _UNISSUED
 
     def _spec(self, item: Item[Any], model: type[specs.Spec], value: Any) -> specs.Spec | None:
         try:
@@ -163,7 +196,7 @@ class Inventory:
             self.unknown_fields += _flaws(item, strict, model)
         return spec
 
-    def _essence(self, key: Key, obj: Object) -> Any:
+    def _reduce(self, key: Key, obj: Object) -> Any:
         if key.kind == "Secret":
             return _key_pair(obj)
         if key.kind == "ConfigMap":
@@ -173,7 +206,7 @@ class Inventory:
             return labels if isinstance(labels, dict) else {}
         if key.kind == "Certificate.cert-manager.io":
             secret = Key("Secret", key.namespace, str(dig(obj, "spec", "secretName")))
-            self.unread[secret] = "cert-manager is yet to issue it"
+            self.unread[secret] = _UNISSUED
         elif key.kind == "EndpointSlice.discovery.k8s.io":
             name = dig(obj, "metadata", "labels", "kubernetes.io/service-name")
             service, points = Key("Service", key.namespace, str(name)), obj.get("endpoints")
@@ -195,7 +228,9 @@ def _misspelling(group: str, kind: str) -> str:
 
 def _flaws(item: Item[Any], error: ValidationError, model: type[specs.Spec]) -> list[Flaw]:
     text = str(explain(error, model, "spec")).replace("spec: the top level", "spec")
-    return [Flaw(item, line.replace("spec: ", "spec.", 1)) for line in text.split("\n")]
+    text = text.replace("Input should be a valid string", "expected text. Put it in quotes")
+    lines = (line.replace("spec: ", "spec.", 1) for line in text.split("\n"))
+    return [Flaw(item, line if line.endswith((".", "?")) else f"{line}.") for line in lines]
 
 
 def _without_nulls(value: Any) -> Any:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tasks.gateway.check import specs
-from tasks.gateway.check.faults import Faults, Problem
+from tasks.gateway.check.faults import Faults
+from tasks.gateway.check.faults import Problem as Problem
 from tasks.gateway.check.inventory import Inventory, Item, Key
-from tasks.runtime.certificates import Certificate
+from tasks.runtime.values.certificates import Certificate
 
 
 @dataclass(slots=True, eq=False)
@@ -131,3 +132,7 @@ class Analysis:
     @property
     def gateways(self) -> list[Parent]:
         return [parent for key, parent in sorted(self.parents.items()) if key.kind == "Gateway"]
+
+    def policy_for(self, backend: Backend) -> Policy | None:
+        governing = self.governing
+        return governing.get((backend.key, backend.port_name)) or governing.get((backend.key, ""))

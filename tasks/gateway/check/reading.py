@@ -1,134 +1,137 @@
-"""Fills an inventory from files, from a cluster, or from files laid over a cluster."""
+"""Fills an inventory from a reader, and fetches the objects that references name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tasks.gateway.check import specs
-from tasks.gateway.check.inventory import Inventory, Item, Key, key_of
+from tasks.gateway.check import dry_run, rules, specs
+from tasks.gateway.check.inventory import DENIED, Inventory, Item, Key, key_of
 from tasks.gateway.check.references import Grants
 from tasks.gateway.kinds import GRANTS, JUDGED
-from tasks.runtime.config.manifests import ObjectReader
+from tasks.gateway.settings import GatewaySettings
 from tasks.runtime.context import Runtime
-from tasks.runtime.dns import is_name
-from tasks.runtime.errors import Forbidden, NotServed
-from tasks.runtime.objects import (
-    CONFIG_MAPS,
-    ENDPOINT_SLICES,
-    NAMESPACES,
-    SECRETS,
-    SERVICES,
-    Resource,
-)
+from tasks.runtime.errors import NotServed
+from tasks.runtime.operation import complete
+from tasks.runtime.reading.collector import collector_paused
+from tasks.runtime.reading.manifests import Found
+from tasks.runtime.reading.reader import Reader
+from tasks.runtime.values import clock
+from tasks.runtime.values import objects as core
+from tasks.runtime.values.dns import is_name
+from tasks.runtime.values.objects import Resource
 
-_LISTED = (*(kind.resource for kind in JUDGED), GRANTS, SERVICES, NAMESPACES)
-_BY_NAME = {"Secret": SECRETS, "ConfigMap": CONFIG_MAPS}
+if TYPE_CHECKING:
+    from tasks.runtime.kube import Kube
 
-
-def from_files(paths: Sequence[str], namespace: str) -> Inventory:
-    inventory = Inventory()
-    listed = _add_files(inventory, paths, namespace)
-    for kind in ("Service", "Secret", "GatewayClass"):
-        if not inventory.items[kind] and kind not in listed:
-            inventory.unread[kind] = f"the files hold no {kind} at all"
-    return inventory
+_OWN = (*(kind.resource for kind in JUDGED), GRANTS)
+LISTED = (*_OWN, core.SERVICES, core.NAMESPACES)
+_BY_NAME = {"Secret": core.SECRETS, "ConfigMap": core.CONFIG_MAPS}
 
 
-def _add_files(inventory: Inventory, paths: Sequence[str], namespace: str) -> set[str]:
-    reader = ObjectReader()
-    for obj, source, line in reader.read(paths):
-        inventory.add(obj, namespace, source, line)
-    return reader.listed_kinds
+def why_no_secrets(runtime: Runtime) -> str:
+    allowed = runtime.settings.section(GatewaySettings).read_secrets
+    return "" if allowed else "Secrets are read only by `gateway check`, or with read_secrets."
 
 
-class Cluster:
+def in_the_fleet(runtime: Runtime) -> Reading:
+    reader = Reader(runtime.kube, runtime.settings.scopes)
+    reading = Reading(reader, why_no_secrets(runtime))
+    complete(reader.read())
+    reading.finish()
+    return reading
+
+
+class Reading:
     """Secrets and ConfigMaps are never listed: only those that a reference may use are read."""
 
-    def __init__(self, runtime: Runtime, why_no_secrets: str = "") -> None:
-        self._kube = runtime.kube
-        self._settings = runtime.settings
-        self._why_no_secrets = why_no_secrets
-        self._discover = cache(self._resource_of)
+    def __init__(self, reader: Reader, why_no_secrets: str = "") -> None:
+        self._reader = reader
+        self._kube = kube = reader.kube
+        self._applied: list[Found] = []  # the files' objects, for a dry run
+        self.before: Inventory | None = None  # the cluster, if files are laid over it
+        self._asked: set[Key] = set()
+        self._discover = cache(_resource_of)
+        self._own = reader.subscribe("gateway", self._add, every_kind=True, before_files=self._fork)
+        self.inventory = Inventory(is_live=bool(kube), coverage=self._own.coverage)
+        self.inventory.makers = reader.makers
+        self.inventory.namespaces = frozenset(filter(None, reader.scopes))
+        if kube and why_no_secrets:
+            self.inventory.unread["Secret"] = why_no_secrets
+        # A cluster without the Gateway API is spared the list of its Services.
+        if not kube or reader.files or any(map(kube.serves, _OWN)):
+            self._own.want(LISTED if kube else (*LISTED, core.SECRETS))
 
-    def read(self) -> Inventory:
-        inventory = Inventory(is_live=True, namespaces=frozenset(self._settings.namespaces))
-        if self._why_no_secrets:
-            inventory.unread["Secret"] = self._why_no_secrets
-        for resource in _LISTED:
-            try:
-                self._list(inventory, resource)
-            except NotServed:
-                continue
-            except Forbidden as error:
-                if resource.kind == "Gateway":  # nothing could be judged
-                    raise
-                inventory.unread[resource.kind] = error.detail
-                inventory.denied.add(resource.kind)
-        self._fetch(inventory)
-        return inventory
+    def finish(self) -> Inventory:
+        """After the reader has read."""
+        if self._kube:
+            self._fetch(self._kube)
+            return self.inventory
+        for kind in ("Service", "Secret", "GatewayClass", "Gateway"):
+            if not self._own.coverage.knows(kind):
+                self.inventory.unread[kind] = f"The files hold no {kind}. Add it, or --live."
+        self.inventory.unread["Namespace"] = "The files do not hold it, so its labels are unknown."
+        return self.inventory
 
-    def overlaid(self, live: Inventory, paths: Sequence[str], namespace: str) -> Inventory:
-        inventory = live.copy()
-        _add_files(inventory, paths, namespace)
-        self._fetch(inventory)
-        return inventory
+    @collector_paused()
+    def report(self) -> rules.CheckReport:
+        if self._kube:
+            dry_run.ask(self._own, self._applied, self.inventory, self._reader.default_namespace)
+        report = rules.check(self.finish(), clock.now(), self.before)
+        return report.silencing(self._reader.is_silenced)
 
-    def readiness(self, inventory: Inventory, services: Iterable[Key]) -> dict[Key, bool]:
-        """Whether each Service has a ready endpoint, where that can be told."""
-        slices = Inventory()
-        for key in services:
-            service = inventory.get(key) if key.kind == "Service" else None
-            if (
-                service
-                and service.spec
-                and service.spec.type != "ExternalName"
-                and is_name(key.name)
-            ):
-                with suppress(Forbidden):
+    def is_ready(self, key: Key) -> bool | None:
+        """Whether a Service has a ready endpoint, where that can be told."""
+        service = self.inventory.get(key) if key.kind == "Service" else None
+        if service and service.spec and service.spec.type != "ExternalName" and is_name(key.name):
+            with self._own.trying("list", core.ENDPOINT_SLICES, key.namespace) as kube:
+                if kube:
                     labels = f"kubernetes.io/service-name={key.name}"
-                    for obj in self._kube.list(ENDPOINT_SLICES, key.namespace, labels=labels):
-                        slices.add(obj, "")
-                    slices.ready.setdefault(key, False)
-        return slices.ready
+                    for obj in kube.list(core.ENDPOINT_SLICES, key.namespace, labels=labels):
+                        self.inventory.add(obj, "")
+                    self.inventory.ready.setdefault(key, False)
+        return self.inventory.ready.get(key)
 
-    def _list(self, inventory: Inventory, resource: Resource) -> None:
-        for scope in self._settings.scopes if resource.namespaced else [None]:
-            for obj in self._kube.list(resource, scope):
-                obj["metadata"].pop("managedFields", None)
-                inventory.add(obj, "")
+    def _add(self, found: Found) -> None:
+        namespace = self._reader.default_namespace
+        self.inventory.add(found.obj, namespace, found.source or None, found.line or None)
+        if self._kube and found.source:
+            self._applied.append(found)
 
-    def _fetch(self, inventory: Inventory) -> None:
-        for key in sorted(named_objects(inventory)):
-            if inventory.get(key) or not is_name(key.name):
+    def _fork(self) -> None:
+        if self._kube:
+            self.before = self.finish().copy()
+
+    def _fetch(self, kube: Kube) -> None:
+        inventory = self.inventory
+        for key in sorted(named_objects(inventory) - self._asked):
+            self._asked.add(key)
+            is_outside = inventory.namespaces and key.namespace not in {"", *inventory.namespaces}
+            is_barred = is_outside or key.kind in inventory.unread
+            if inventory.get(key) or is_barred or not is_name(key.name):
                 continue
-            if inventory.why_unread(key._replace(name="")):
-                continue
-            try:
-                resource = _BY_NAME.get(key.kind) or self._discover(key.kind)
-                if not resource or (resource.namespaced and not is_name(key.namespace)):
-                    continue
-                if obj := self._kube.find(resource, key.namespace, key.name):
-                    inventory.add(obj, key.namespace)
-            except Forbidden as error:
-                inventory.unread[key] = error.detail
-                if key.kind in _BY_NAME:
-                    inventory.denied.add(key)
+            resource = _BY_NAME.get(key.kind) or self._discover(kube, key.kind)
+            if resource and (is_name(key.namespace) or not resource.namespaced):
+                inventory.unread[key] = DENIED
+                with self._own.trying("get", resource, key.namespace or None):
+                    if obj := kube.find(resource, key.namespace, key.name):
+                        inventory.add(obj, key.namespace)
+                    del inventory.unread[key]
 
-    def _resource_of(self, qualified: str) -> Resource | None:
-        kind, _, group = qualified.partition(".")
-        if not is_name(group):
-            return None
-        action = f"look up {qualified}"
-        with suppress(NotServed):
-            for offered in self._kube.read(action, f"/apis/{group}").get("versions", []):
-                for each in self._kube.read(action, f"/apis/{offered['groupVersion']}")[
-                    "resources"
-                ]:
-                    if each["kind"] == kind and "/" not in each["name"]:
-                        version = offered["version"]
-                        return Resource(group, version, each["name"], kind, each["namespaced"])
-        return None
+
+def _resource_of(kube: Kube, qualified: str) -> Resource | None:
+    kind, _, group = qualified.partition(".")
+    action = f"look up {qualified}"
+    with suppress(NotServed):
+        versions = is_name(group) and kube.read(action, f"/apis/{group}").get("versions")
+        for offered in versions or ():
+            for each in kube.read(action, f"/apis/{offered['groupVersion']}")["resources"]:
+                if each["kind"] == kind and "/" not in each["name"]:
+                    version = offered["version"]
+                    return Resource(group, version, each["name"], kind, each["namespaced"])
+    return None
 
 
 def named_objects(inventory: Inventory) -> set[Key]:

@@ -9,8 +9,8 @@ from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Faults, Problem
 from tasks.gateway.check.inventory import Inventory, Item, Key, key_of, qualified, usual_group
 from tasks.gateway.kinds import GROUP
-from tasks.runtime import selectors
 from tasks.runtime.errors import BadInput
+from tasks.runtime.values import selectors
 
 _NEIGHBOURS = 3  # names compared on each side, so that many faults cost no more than many routes
 
@@ -45,7 +45,9 @@ class References:
     def forbidden(self, referrer: Key, target: Key) -> Problem | None:
         if self._grants.permit(referrer, target):
             return None
-        if self.is_unread(Key("ReferenceGrant", target.namespace, f"for {target.name}")):
+        grant = Key("ReferenceGrant", target.namespace, "")
+        if why := self.inventory.why_unread(grant):
+            self.faults.skip(grant._replace(name=f"for {target.name}"), why)
             return None
         kind, _, group = target.kind.partition(".")
         return Problem(
@@ -55,6 +57,7 @@ class References:
             f"{target.namespace}, name: {referrer.namespace}-to-{target.name}}}, spec: {{from: "
             f"[{{group: {GROUP}, kind: {referrer.kind}, namespace: {referrer.namespace}}}], to: "
             f'[{{group: "{group or usual_group(kind)}", kind: {kind}, name: {target.name}}}]}}}}',
+            cause=f"grant {referrer.kind} {referrer.namespace} {target}",
         )
 
     def is_unread(self, key: Key) -> bool:
@@ -71,9 +74,18 @@ class References:
             return None
         if key.kind not in self._names:
             self._names[key.kind] = _Names(list(self.inventory.items[key.kind]))
+        if why := self.possible_maker(key):
+            self.faults.skip(key, why)
+            return None
         create = "Create it" if self.inventory.is_live else "Add its manifest or --live"
         action = self._names[key.kind].hint(key) or f"{create}, or correct the reference."
-        return Problem(reason, f"there is no {key}.", action)
+        return Problem(reason, f"there is no {key}.", action, cause=f"no {key}")
+
+    def possible_maker(self, key: Key) -> str:
+        """A name that is all but an existing one is a slip, whatever a chart may make."""
+        if key.kind in self._names and self._names[key.kind].is_slip(key):
+            return ""
+        return self.inventory.makers.possible(key.kind.partition(".")[0], key.namespace, key.name)
 
     def bad_parameters(self, reference: specs.Reference | None, namespace: str) -> Problem | None:
         if reference is None:
@@ -99,13 +111,23 @@ class References:
         labels = {**(known.spec if known else {}), "kubernetes.io/metadata.name": namespace}
         selector = rule.selector.model_dump(by_alias=True) if rule.selector else None
         try:
-            if selectors.matches(selector, labels) or (not known and self.is_unread(key)):
+            if selectors.matches(selector, labels) or (
+                not known and _needs_labels(rule.selector) and self.is_unread(key)
+            ):
                 return ""
             wanted = selectors.as_query(selector) if selector else "(no selector is given)"
         except BadInput:
             return "has a namespace selector that is not valid"
         unseen = "" if known else f" ({key} was not given, so it has no labels)"
         return f"admits only namespaces labelled {wanted}{unseen}"
+
+
+def _needs_labels(selector: specs.Selector | None) -> bool:
+    keys = selector and {
+        *(selector.match_labels or ()),
+        *(e.key for e in selector.match_expressions),
+    }
+    return bool(keys and keys != {"kubernetes.io/metadata.name"})
 
 
 class _Names:
@@ -119,12 +141,21 @@ class _Names:
         self._backwards = sorted((key.namespace, key.name[::-1]) for key in keys)
         self._hints: dict[Key, str] = {}
 
+    def _near(self, key: Key) -> set[str]:
+        backwards = _around(self._backwards, key.namespace, key.name[::-1])
+        return {*_around(self._forwards, key.namespace, key.name), *(n[::-1] for n in backwards)}
+
+    def is_slip(self, key: Key) -> bool:
+        """Whether a letter or two, or a Gateway's namespace, keep it from naming an object."""
+        names = [name for name in self._near(key) if abs(len(name) - len(key.name)) <= 1]
+        is_misplaced = key.kind == "Gateway" and key.name in self._homes
+        length = len(key.name) + 1
+        alike = 1 - (2.5 if length > 8 else 1.5) / length
+        return is_misplaced or bool(difflib.get_close_matches(key.name, names, 1, max(alike, 0.6)))
+
     def hint(self, key: Key) -> str:
         if key not in self._hints:
-            names = {
-                *_around(self._forwards, key.namespace, key.name),
-                *(name[::-1] for name in _around(self._backwards, key.namespace, key.name[::-1])),
-            }
+            names = self._near(key)
             hints = [f"Did you mean {n!r}?" for n in difflib.get_close_matches(key.name, names, 1)]
             hints += [
                 f"There is {other.path}: set `namespace: {other.namespace}`."

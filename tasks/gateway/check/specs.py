@@ -5,7 +5,7 @@ Only types are enforced. An unknown enum value is kept, since it has a status of
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 from pydantic.alias_generators import to_camel
 
 from tasks.gateway.kinds import GROUP
@@ -81,7 +81,7 @@ class Allowed(Spec):
 class ListenerTls(Spec):
     mode: str = "Terminate"
     certificate_refs: tuple[SecretRef, ...] = ()
-    options: Any = None
+    options: dict[str, str] | None = None
 
 
 class ListenerSpec(Spec):
@@ -127,8 +127,8 @@ class Address(Spec):
 
 
 class Infrastructure(Spec):
-    labels: Any = None
-    annotations: Any = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
     parameters_ref: Reference | None = None
 
 
@@ -166,8 +166,28 @@ class Redirect(Rewrite):
 
 class Mirror(Spec):
     backend_ref: ServiceRef
-    percent: Any = None
+    percent: Annotated[StrictInt, Field(ge=0, le=100)] = 100
     fraction: Any = None
+
+
+class Header(Spec):
+    name: str
+    value: str
+
+
+class HeaderModifier(Spec):
+    set: tuple[Header, ...] = ()
+    add: tuple[Header, ...] = ()
+    remove: tuple[str, ...] = ()
+
+
+class Cors(Spec):
+    allow_origins: tuple[str, ...] = ()
+    allow_methods: tuple[str, ...] = ()
+    allow_headers: tuple[str, ...] = ()
+    expose_headers: tuple[str, ...] = ()
+    allow_credentials: StrictBool = False
+    max_age: StrictInt = 5
 
 
 class Filter(Spec):
@@ -176,9 +196,9 @@ class Filter(Spec):
     url_rewrite: Rewrite | None = None
     request_mirror: Mirror | None = None
     extension_ref: Reference | None = None
-    request_header_modifier: Any = None
-    response_header_modifier: Any = None
-    cors: Any = None
+    request_header_modifier: HeaderModifier | None = None
+    response_header_modifier: HeaderModifier | None = None
+    cors: Cors | None = None
     external_auth: Any = None
 
 
@@ -216,14 +236,30 @@ class GrpcMatch(Spec):
     headers: tuple[ValueMatch, ...] = ()
 
 
+class Timeouts(Spec):
+    request: str | None = None
+    backend_request: str | None = None
+
+
+class Retry(Spec):
+    codes: tuple[StrictInt, ...] = ()
+    attempts: StrictInt = 0
+    backoff: str | None = None
+
+
+class SessionPersistence(Spec, extra="ignore"):
+    absolute_timeout: str | None = None
+    idle_timeout: str | None = None
+
+
 class RuleSpec(Spec):
     name: str = ""
     matches: tuple[HttpMatch, ...] | tuple[GrpcMatch, ...] = ()
     filters: tuple[Filter, ...] = ()
     backend_refs: tuple[BackendRef, ...] = ()
-    timeouts: Any = None
-    retry: Any = None
-    session_persistence: Any = None
+    timeouts: Timeouts = Timeouts()
+    retry: Retry = Retry()
+    session_persistence: SessionPersistence = SessionPersistence()
 
 
 class HttpRule(RuleSpec):
@@ -259,7 +295,7 @@ class ServerValidation(Spec):
 class PolicySpec(Spec):
     target_refs: tuple[TargetRef, ...]
     validation: ServerValidation
-    options: Any = None
+    options: dict[str, str] | None = None
 
 
 class Grantee(Spec):

@@ -1,8 +1,8 @@
 """Documents, statuses and objects, as short as a test can write them."""
 
-from tasks.gateway import rules
-from tasks.gateway.document import validate
 from tasks.gateway.kinds import KINDS
+from tasks.gateway.publish import rules
+from tasks.gateway.publish.document import validate
 from workers.systems import read_settings
 
 OURS, THEIRS = "example.com/ours", "example.com/theirs"

@@ -3,13 +3,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from tasks.gateway import observer
 from tasks.gateway.kinds import KINDS
+from tasks.gateway.publish import observer
 from tasks.gateway.tasks import PUBLISH, RECONCILE, RESYNC
-from tasks.runtime.objects import dig, name_of, namespace_of
 from tasks.runtime.store.connection import encode
 from tasks.runtime.store.members import Member, Roster
 from tasks.runtime.system import EVERYTHING, Change
+from tasks.runtime.values.objects import dig, name_of, namespace_of
 from tests.tasks.gateway.builders import OURS, THEIRS, document
 
 PARENT = {"parentRefs": [{"name": "edge"}]}

@@ -1,6 +1,6 @@
 import json
 
-from tasks.gateway.snapshot import Snapshot
+from tasks.gateway.publish.snapshot import Snapshot
 from tasks.gateway.tasks import RECONCILE
 from tests.support.fleet import invoke
 from tests.tasks.gateway.builders import OURS, THEIRS, condition, document, entry, parent, verdict

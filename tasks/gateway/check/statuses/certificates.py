@@ -1,13 +1,13 @@
 """Certificates that a controller accepts but a client would not."""
 
-from tasks.gateway.check import codes
+from tasks.gateway import codes
 from tasks.gateway.check.faults import Faults
 from tasks.gateway.check.model import Analysis, Listener
 from tasks.gateway.check.statuses.routes import hosts_on
-from tasks.runtime.certificates import Certificate
-from tasks.runtime.clock import format_time
-from tasks.runtime.hostnames import covers
-from tasks.runtime.text import shorten
+from tasks.runtime.values.certificates import Certificate
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.hostnames import covers
+from tasks.runtime.values.text import shorten
 
 _SOON = 14 * 86400
 

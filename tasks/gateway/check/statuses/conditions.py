@@ -6,12 +6,12 @@ from typing import Any
 
 from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Problem
-from tasks.gateway.check.inventory import Item
+from tasks.gateway.check.inventory import Inventory, Item, Key, key_of
 from tasks.gateway.check.model import Analysis, Listener, Parent, Policy, Route
 from tasks.gateway.check.statuses.listeners import CONFLICTS
 from tasks.gateway.kinds import ANCESTORS, GROUP
-from tasks.runtime.objects import Object, dig
-from tasks.runtime.text import shorten
+from tasks.runtime.values.objects import Object, dig
+from tasks.runtime.values.text import shorten
 
 _LONGEST_MESSAGE = 2000
 _UNCHECKED = "Not every reference was checked."
@@ -26,9 +26,10 @@ class Status:
 
 def statuses(analysis: Analysis, *, admit_unknown: bool = False) -> Iterator[Status]:
     """With `admit_unknown`, references that were not checked are Unknown instead of True."""
-    writer = _Writer(admit_unknown)
+    writer = _Writer(analysis.inventory, admit_unknown)
     for item, refusal in analysis.classes.items():
-        yield Status(item, item.spec.controller_name, {"conditions": [_verdict(refusal)]})
+        accepted = writer.accepted(refusal, item.spec.parameters_ref, "")
+        yield Status(item, item.spec.controller_name, {"conditions": [accepted]})
     for parent in analysis.parents.values():
         yield Status(parent.item, parent.controller, writer.parent(parent))
     for route in analysis.routes:
@@ -61,7 +62,19 @@ def _reference(reference: specs.ParentRef) -> Object:
 
 @dataclass(frozen=True)
 class _Writer:
+    inventory: Inventory
     admit_unknown: bool
+
+    def accepted(
+        self, refusal: Problem | None, parameters: specs.Reference | None, namespace: str
+    ) -> Object:
+        if not refusal and parameters and self._is_unknown(key := key_of(parameters, namespace)):
+            return _condition("Accepted", "Unknown", "Pending", f"{key} could not be read.")
+        return _verdict(refusal)
+
+    def _is_unknown(self, key: Key) -> bool:
+        inventory = self.inventory
+        return self.admit_unknown and not inventory.get(key) and bool(inventory.why_unread(key))
 
     def parent(self, parent: Parent) -> Object:
         if not parent.controller:
@@ -75,7 +88,10 @@ class _Writer:
         status = {"conditions": conditions, "listeners": [self._listener(e) for e in listeners]}
         if parent.owner:
             return status
-        if not parent.refusal and (names := [e.spec.name for e in listeners if e.refusal]):
+        parameters = parent.item.spec.infrastructure.parameters_ref
+        conditions[0] = self.accepted(parent.refusal, parameters, parent.item.key.namespace)
+        is_accepted = conditions[0]["status"] == "True"
+        if is_accepted and (names := [e.spec.name for e in listeners if e.refusal]):
             message = f"Not valid: {', '.join(names)}."
             conditions[0] = _condition("Accepted", "True", "ListenersNotValid", message)
         conditions.append(self._resolved(unresolved, unchecked))
@@ -113,7 +129,8 @@ class _Writer:
     def parents(self, route: Route) -> list[Object]:
         backends = list(route.backends())
         problem = next((each.problem for each in backends if each.problem), None)
-        resolved = self._resolved(problem, any(each.unchecked for each in backends))
+        unchecked = any(each.unchecked or self._is_unknown(each.key) for each in backends)
+        resolved = self._resolved(problem, unchecked)
         dropped = [f"{rule.index}: {rule.dropped.message}" for rule in route.rules if rule.dropped]
         entries = []
         for each in route.attachments:

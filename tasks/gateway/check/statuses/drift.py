@@ -3,22 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tasks.gateway.check import codes
+from tasks.gateway import codes
 from tasks.gateway.check.faults import Problem
 from tasks.gateway.check.inventory import Inventory, Item, Key
 from tasks.gateway.check.model import Analysis
 from tasks.gateway.check.statuses.conditions import Status
 from tasks.gateway.kinds import KINDS
-from tasks.gateway.rules import identity
-from tasks.runtime.findings import Code
-from tasks.runtime.objects import Object
-from tasks.runtime.text import shorten
-
-_ACTIONS = {
-    codes.STATUS_ABSENT: "Check that the controller runs, and watches this namespace and kind.",
-    codes.STATUS_STALE: "If it stays so, read the controller's log.",
-    codes.STATUS_DIFFERS: "The controller decides what is served: read its message and its log.",
-}
+from tasks.gateway.publish.rules import identity
+from tasks.runtime.findings.finding import Code
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import shorten
 
 Difference = tuple[Code, str]
 
@@ -30,7 +24,7 @@ def check(status: Status, analysis: Analysis, is_choice: bool) -> None:
         return
     for code, message in _differences(item, item.live, status, analysis.inventory):
         choice = is_choice and code is codes.STATUS_DIFFERS
-        analysis.faults.add(code, item, Problem("", message, _ACTIONS[code], choice))
+        analysis.faults.add(code, item, Problem("", message, "", choice))
 
 
 def _differences(
@@ -96,16 +90,16 @@ def _compare(who: str, ours: Object, theirs: Object, generation: int) -> Iterato
         other = written.get(condition["type"])
         if other and other.get("status") not in (condition["status"], "Unknown"):
             ours_says = f"we compute {condition['status']}, {condition['reason']}."
-            yield codes.STATUS_DIFFERS, f"{who} says {_said(other)}; {ours_says}"
+            yield codes.STATUS_DIFFERS, f"{who} says {said(other)}; {ours_says}"
     if (programmed := written.get("Programmed", {})).get("status") == "False" and all(
         each["status"] == "True" for each in ours["conditions"] if each["type"] != "Conflicted"
     ):
-        yield codes.STATUS_DIFFERS, f"{who} says {_said(programmed)}; we see no cause."
+        yield codes.STATUS_DIFFERS, f"{who} says {said(programmed)}; we see no cause."
     for count in ("attachedRoutes", "attachedListenerSets"):
         if count in ours and ours[count] != (number := theirs.get(count, 0)):
             yield codes.STATUS_DIFFERS, f"{who} says {count} is {number}; we count {ours[count]}."
 
 
-def _said(condition: Object) -> str:
+def said(condition: Object) -> str:
     message = f" ({shorten(condition['message'], 300)})" if condition.get("message") else ""
     return f"{condition['type']} is {condition.get('status')}, {condition.get('reason')}{message}"

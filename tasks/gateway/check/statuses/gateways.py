@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tasks.gateway.check import codes, specs
+from tasks.gateway import codes
+from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Faults, Problem
 from tasks.gateway.check.inventory import Item, Key, key_of
 from tasks.gateway.check.model import Parent
@@ -54,7 +55,7 @@ def report_missing_parent(item: Item[Any], key: Key, references: References) -> 
             action = "Correct the reference's kind, and leave out its group."
             references.faults.say(codes.NO_PARENT, item, message, action)
         else:
-            references.faults.skip(key, "only Gateways and ListenerSets are judged as parents")
+            references.faults.skip(key, "Only Gateways and ListenerSets are judged as parents.")
         return
     found = references.find(key, "")
     if isinstance(found, Item):
@@ -74,7 +75,7 @@ def _controller(item: Item[specs.GatewaySpec], references: References) -> str:
 def _judge_gateway(gateway: Parent, ports: listeners.Ports, references: References) -> None:
     key, spec = gateway.item.key, gateway.item.spec
     gateway.listeners = [listeners.judge(each, gateway, references) for each in spec.listeners]
-    ports.claim_together(gateway.listeners)
+    ports.claim(gateway.listeners)
     gateway.refusal = (
         references.bad_parameters(spec.infrastructure.parameters_ref, key.namespace)
         or _bad_address(spec)
@@ -109,20 +110,22 @@ def _judge_set(extra: Parent, ports: listeners.Ports, references: References) ->
         extra.refusal = Problem("ParentNotAccepted", f"{gateway.key} is rejected.", "Correct it.")
     else:
         extra.listeners = [listeners.judge(each, extra, references) for each in item.spec.listeners]
-        ports.claim_in_turn(extra.listeners)
+        ports.claim(extra.listeners)
         if not any(each.is_sound for each in extra.listeners):
             extra.refusal = _NO_LISTENER
 
 
 def _report(parent: Parent, faults: Faults) -> None:
     item = parent.item
-    if parent.refusal:
+    if parent.refusal and not (parent.refusal is _NO_LISTENER and parent.listeners):
         faults.add(codes.NOT_ACCEPTED, item, parent.refusal)
     if parent.unresolved:
         faults.add(codes.UNRESOLVED, item, parent.unresolved)
     for listener in parent.listeners:
         place = f"Listener {listener.spec.name}"
-        if listener.refusal:
+        if listener.refusal and not (
+            listener.unresolved and listener.refusal.reason == "NoValidCACertificate"
+        ):
             faults.add(codes.NOT_ACCEPTED, item, listener.refusal.at(place))
         for problem in listener.unresolved:
             faults.add(codes.UNRESOLVED, item, problem.at(place))

@@ -1,7 +1,8 @@
 """A listener's kinds, its certificates, and its conflicts with others on its port."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from difflib import get_close_matches
 
 from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Problem
@@ -9,8 +10,8 @@ from tasks.gateway.check.hosts import HostIndex
 from tasks.gateway.check.inventory import CA_KEY, Key, key_of, qualified
 from tasks.gateway.check.model import Listener, Parent
 from tasks.gateway.check.references import References
-from tasks.runtime.certificates import Certificate
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.certificates import Certificate
+from tasks.runtime.values.text import did_you_mean
 
 KINDS_BY_PROTOCOL = {
     "HTTP": ("HTTPRoute", "GRPCRoute"),
@@ -36,7 +37,7 @@ def judge(spec: specs.ListenerSpec, parent: Parent, references: References) -> L
             "UnsupportedProtocol",
             f"the protocol {spec.protocol!r} is not one of the API's.",
             did_you_mean(spec.protocol.upper(), KINDS_BY_PROTOCOL),
-            choice="/" in spec.protocol,
+            choice=not get_close_matches(spec.protocol.upper(), KINDS_BY_PROTOCOL, 1, 0.7),
         )
     listed = dict.fromkeys(qualified(each.group, each.kind) for each in spec.allowed_routes.kinds)
     listener.kinds = [kind for kind in listed or fitting if kind in fitting]
@@ -46,10 +47,12 @@ def judge(spec: specs.ListenerSpec, parent: Parent, references: References) -> L
                 "InvalidRouteKinds",
                 f"{spec.protocol} cannot carry {', '.join(unfit)}.",
                 f"Correct allowedRoutes.kinds. {did_you_mean(unfit[0], fitting)}",
-                choice=unfit == ["TCPRoute"] and _terminates(spec),
+                choice=not fitting
+                or all("." in kind for kind in unfit)
+                or (unfit == ["TCPRoute"] and terminates(spec)),
             )
         )
-    if _terminates(spec):
+    if terminates(spec):
         _server_certificates(listener, spec.tls or specs.ListenerTls(), references)
     if spec.protocol == "HTTPS":
         _client_authorities(listener, references)
@@ -71,7 +74,10 @@ def certificate_at(
     action = f"Refer to a {kind} that holds {_CONTENTS[kind]}."
     if key.kind != kind:
         return Problem(
-            wrong_kind or reason, f"{key} is not a {kind}.", action, key.kind == "Secret"
+            wrong_kind or reason,
+            f"{key} is not a {kind}.",
+            action,
+            key.kind == "Secret" or "." in key.kind,
         )
     found = references.find(key, reason)
     if found is None or isinstance(found, Problem):
@@ -81,7 +87,7 @@ def certificate_at(
     return Problem(reason, f"{key} is unusable: {found.spec}.", action)
 
 
-def _terminates(spec: specs.ListenerSpec) -> bool:
+def terminates(spec: specs.ListenerSpec) -> bool:
     passes_through = spec.tls and spec.tls.mode == "Passthrough"
     return spec.protocol in ("HTTPS", "TLS") and not passes_through
 
@@ -96,7 +102,8 @@ def _server_certificates(
             "UnsupportedValue", f"tls.mode is {tls.mode!r}.", "Use Terminate or Passthrough."
         )
     elif not tls.certificate_refs and not tls.options:
-        problems.append(Problem(reason, "it has no certificate.", "Add tls.certificateRefs.", True))
+        action, is_choice = "Add tls.certificateRefs.", not listener.spec.tls
+        problems.append(Problem(reason, "it has no certificate.", action, is_choice))
     for reference in tls.certificate_refs:
         found = certificate_at(reference, owner, references, "Secret", reason)
         if isinstance(found, Problem):
@@ -138,9 +145,14 @@ class Ports:
     def __init__(self) -> None:
         self._held: dict[tuple[int, str], dict[str, Listener]] = defaultdict(dict)
 
-    def claim_together(self, listeners: Sequence[Listener]) -> None:
-        """For a Gateway's own listeners, where every party to a conflict loses."""
-        known = [each for each in listeners if each.spec.protocol in KINDS_BY_PROTOCOL]
+    def claim(self, listeners: Sequence[Listener]) -> None:
+        """One object's listeners. They lose to earlier objects', and among them none may win."""
+        known = []
+        for listener in listeners:
+            if conflict := self._conflict(listener):
+                listener.refusal = conflict
+            elif listener.spec.protocol in KINDS_BY_PROTOCOL:
+                known.append(listener)
         for order in (known, known[::-1]):
             earlier = Ports()
             for listener in order:
@@ -148,13 +160,6 @@ class Ports:
                 earlier._hold(listener)
         for listener in known:
             if not (listener.refusal and listener.refusal.reason in CONFLICTS):
-                self._hold(listener)
-
-    def claim_in_turn(self, listeners: Iterable[Listener]) -> None:
-        for listener in listeners:
-            if conflict := self._conflict(listener):
-                listener.refusal = conflict
-            elif listener.spec.protocol in KINDS_BY_PROTOCOL:
                 self._hold(listener)
 
     def mark_overlaps(self) -> None:
@@ -175,6 +180,7 @@ class Ports:
 
     def _conflict(self, listener: Listener) -> Problem | None:
         spec = listener.spec
+        cause = f"{listener.parent.item.key} port {spec.port}"
         for protocol in _CANNOT_SHARE.get(spec.protocol, ()):
             for other in self._held[spec.port, protocol].values():
                 return Problem(
@@ -182,11 +188,18 @@ class Ports:
                     f"{spec.protocol} cannot share port {spec.port} with {protocol}, on {other}.",
                     "Move one of them to another port.",
                     choice="TCP" not in (protocol, spec.protocol),
+                    cause=cause,
                 )
+        by_name = {"HTTPS": "TLS", "TLS": "HTTPS"}.get(spec.protocol, "")  # both go by the SNI
+        if twin := self._held[spec.port, by_name].get(spec.hostname):
+            message = f"{twin} has the same port and hostname, so no connection tells them apart."
+            action = "Change or remove one of them."
+            return Problem("ProtocolConflict", message, action, cause=f"{cause} {spec.hostname}")
         if twin := self._held[spec.port, spec.protocol].get(spec.hostname):
             return Problem(
                 "HostnameConflict",
                 f"{twin} has the same port, protocol and hostname.",
                 "Change or remove one of them.",
+                cause=f"{cause} {spec.hostname}",
             )
         return None

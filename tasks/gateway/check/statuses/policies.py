@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tasks.gateway.check import codes, specs
+from tasks.gateway import codes
+from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Problem
 from tasks.gateway.check.inventory import Key, key_of
 from tasks.gateway.check.model import Parent, Policy, Route
 from tasks.gateway.check.references import References
 from tasks.gateway.check.statuses.listeners import certificate_at
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.text import did_you_mean
 
 Governing = dict[tuple[Key, str], Policy]
 
@@ -34,7 +35,8 @@ def judge_policies(
             for gateway in users.get(key, ()):
                 policy.ancestors[gateway] = policy.ancestors.get(gateway) or refusal
         for problem in dict.fromkeys(filter(None, refusals)):
-            references.faults.add(codes.NOT_ACCEPTED, item, problem)
+            if problem.reason != "NoValidCACertificate":  # each of its CAs has a finding
+                references.faults.add(codes.NOT_ACCEPTED, item, problem)
         for problem in policy.unresolved:
             references.faults.add(codes.UNRESOLVED, item, problem)
     return policies, governing
@@ -77,7 +79,7 @@ def _conflict(first: Policy, target: Key) -> Problem:
 
 def _bad_target(key: Key, target: specs.TargetRef, references: References) -> Problem | None:
     if key.kind != "Service":
-        references.faults.skip(key, "only Services are judged as a policy's target")
+        references.faults.skip(key, "Only Services are judged as a policy's target.")
         return None
     found = references.find(key, "TargetNotFound")
     if found is None or isinstance(found, Problem):

@@ -9,7 +9,7 @@ from tasks.gateway.check.faults import Problem
 from tasks.gateway.check.inventory import Key, key_of
 from tasks.gateway.check.model import Backend, Rule
 from tasks.gateway.check.references import References
-from tasks.runtime.text import did_you_mean
+from tasks.runtime.values.text import did_you_mean
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH")
 _MATCH_TYPES = ("Exact", "RegularExpression")
@@ -42,7 +42,7 @@ def judge(route: Key, index: int, spec: specs.RuleSpec, references: References) 
                 backends.append(_backend(route, each.request_mirror.backend_ref, None, references))
             elif each.extension_ref:
                 key = key_of(each.extension_ref, route.namespace)
-                references.faults.skip(key, "only the implementation knows its own filters")
+                references.faults.skip(key, "Only the implementation knows its own filters.")
     return Rule(index, spec, backends, next(_flaws(route.kind, spec), None))
 
 
@@ -69,8 +69,8 @@ def _backend(
 def _other_kind(route: Key, key: Key, references: References) -> Problem | None:
     """A custom kind that exists is taken to be one that the implementation knows."""
     inventory, is_custom = references.inventory, "." in key.kind
-    if is_custom and (inventory.get(key) or key in inventory.unread):
-        references.faults.skip(key, "only the implementation knows its own kinds of backend")
+    if is_custom and (inventory.get(key) or inventory.why_unread(key)):
+        references.faults.skip(key, "Only the implementation knows its own kinds of backend.")
         return references.forbidden(route, key)
     what = "neither a Service nor an object that exists" if is_custom else "not a Service"
     return Problem("InvalidKind", f"{key} is {what}.", "Refer to a Service.", is_custom)
@@ -80,7 +80,7 @@ def _find_port(
     backend: Backend, kind: str, service: specs.ServiceSpec, references: References
 ) -> None:
     if service.type == "ExternalName":
-        references.faults.skip(backend.key, "many implementations refuse the type ExternalName")
+        references.faults.skip(backend.key, "Many implementations refuse the type ExternalName.")
         return
     transport = "UDP" if kind == "UDPRoute" else "TCP"
     ports = [port for port in service.ports if port.port == backend.port]
@@ -88,17 +88,18 @@ def _find_port(
         offered = ", ".join(str(port.port) for port in service.ports) or "it has none"
         message = f"{backend.key} has no port {backend.port}."
         action = f"Use a `port` of the Service, not a `targetPort`: {offered}."
-        backend.problem = Problem("BackendNotFound", message, action, choice=True)
+        backend.problem = Problem("BackendNotFound", message, action)
         return
     port = next((each for each in ports if each.protocol == transport), ports[0])
     backend.port_name = port.name
-    if kind in ("HTTPRoute", "GRPCRoute") and (
-        port.protocol != transport
-        or (port.app_protocol and not _HTTP_PROTOCOLS.fullmatch(port.app_protocol))
-    ):
+    is_http = kind in ("HTTPRoute", "GRPCRoute")
+    if port.protocol != transport:
+        message = f"{backend} is {port.protocol} only, and a {kind} needs {transport}."
+        backend.problem = Problem("UnsupportedProtocol", message, f"Add a {transport} port to it.")
+    elif is_http and port.app_protocol and not _HTTP_PROTOCOLS.fullmatch(port.app_protocol):
         backend.problem = Problem(
             "UnsupportedProtocol",
-            f"{backend} speaks {port.app_protocol or port.protocol}, which is not HTTP.",
+            f"{backend} speaks {port.app_protocol}, which is not HTTP.",
             "Use another port, or correct its protocol and appProtocol.",
             choice=True,
         )

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from tasks.gateway.check import codes, specs
+from tasks.gateway import codes
+from tasks.gateway.check import specs
 from tasks.gateway.check.faults import Problem
 from tasks.gateway.check.hosts import HostIndex
 from tasks.gateway.check.inventory import Item, Key, key_of
@@ -11,8 +12,9 @@ from tasks.gateway.check.model import Attachment, Listener, Parent, Route
 from tasks.gateway.check.references import References
 from tasks.gateway.check.statuses import route_rules
 from tasks.gateway.check.statuses.gateways import report_missing_parent
-from tasks.runtime.hostnames import intersection
-from tasks.runtime.text import did_you_mean, shorten
+from tasks.gateway.check.statuses.listeners import terminates
+from tasks.runtime.values.hostnames import intersection
+from tasks.runtime.values.text import did_you_mean, shorten
 
 _RIVALS = {"HTTPRoute": "GRPCRoute", "GRPCRoute": "HTTPRoute"}
 
@@ -92,6 +94,7 @@ class _Attacher:
                 f"No listener of {name} allows it: {why}.",
                 self._better(route, parent)
                 or f"Admit {key.kind}s from {key.namespace} in a listener's allowedRoutes.",
+                choice=any(_may_carry(each, key.kind) for each in named),
             )
         if not (
             matching := [
@@ -160,16 +163,28 @@ class _Attacher:
             faults.say(codes.NO_PARENT, item, "It has no parentRefs.", "Name a Gateway.", "warning")
         served: set[str] = set()
         for each in route.attachments:
+            if each.parent.refusal and not each.parent.listeners and each.parent.item.file:
+                continue  # the parent's finding is the cause
             if each.refusal and not any(each.refusal is rule.dropped for rule in route.rules):
                 faults.add(codes.NOT_ACCEPTED, item, each.refusal)
             elif each.listeners and not any(listener.is_usable for listener in each.listeners):
-                message = f"It is attached to {each.listeners[0]}, which cannot serve."
-                faults.say(codes.NOT_SERVED, item, message, f"Correct {each.parent.item.key}.")
+                self._report_unserved(item, each.listeners[0])
             if len(item.spec.hostnames) > 1:
                 served.update(*(hosts_on(listener, route) for listener in each.listeners))
         if served and (dropped := [name for name in item.spec.hostnames if name not in served]):
             message = f"None of its listeners serves {_listed(dropped)}."
             faults.say(codes.HOSTNAME_DROPPED, item, message, "Add a listener, or drop the name.")
+
+    def _report_unserved(self, item: Item[specs.RouteSpec], listener: Listener) -> None:
+        """The parent's own finding is enough, unless this route is a change to a live cluster."""
+        parent = listener.parent
+        if item.file and not parent.item.file:
+            cause = listener.refusal or parent.refusal or next(iter(listener.unresolved), None)
+            message = f"It is attached to {listener}, which cannot serve."
+            problem = Problem(
+                "", message, f"Correct {parent.item.key}.", bool(cause and cause.choice)
+            )
+            self._faults.add(codes.NOT_SERVED, item, problem)
 
     def _report_rules(self, route: Route) -> None:
         item, faults = route.item, self._faults
@@ -184,6 +199,20 @@ class _Attacher:
             ):
                 message = f"{rule} has no backend with a weight, so its requests fail."
                 faults.say(codes.NO_BACKEND, item, message, "Add a backend or a redirect.")
+
+
+def _may_carry(listener: Listener, kind: str) -> bool:
+    """Whether an implementation may take a kind there that the API does not promise."""
+    if listener.refusal and listener.refusal.reason == "UnsupportedProtocol":
+        return listener.refusal.choice
+    is_listed = any(each.kind == kind for each in listener.spec.allowed_routes.kinds)
+    is_open = is_listed or not listener.spec.allowed_routes.kinds
+    return (
+        kind == "TCPRoute"
+        and listener.spec.protocol == "TLS"
+        and is_open
+        and terminates(listener.spec)
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

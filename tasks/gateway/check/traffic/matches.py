@@ -1,14 +1,15 @@
 """Every kind of route's matches in one form, with the API's order of precedence."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tasks.gateway.check import specs
 from tasks.gateway.check.model import Route, Rule
+from tasks.gateway.check.traffic.regexes import REGEX as REGEX
+from tasks.gateway.check.traffic.regexes import fits
 
-EXACT, PREFIX, REGEX = "Exact", "PathPrefix", "RegularExpression"
+EXACT, PREFIX = "Exact", "PathPrefix"
 # Where a regular expression ranks is the implementation's choice.
 _PATH_RANKS = {EXACT: 0, REGEX: 1, PREFIX: 2}
 _ANY = (specs.HttpMatch(),)
@@ -27,7 +28,7 @@ CRITERIA = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     scheme: str
     port: int
@@ -64,7 +65,7 @@ class Need(NamedTuple):
         given = (request.headers if self.part == "header" else request.parameters).get(self.name)
         if given is None:
             return False
-        return _fits(self.value, given) if self.type == REGEX else given == self.value
+        return fits(self.value, given) if self.type == REGEX else given == self.value
 
 
 class Match(NamedTuple):
@@ -88,7 +89,7 @@ class Match(NamedTuple):
 
     def fits_path(self, path: str) -> bool:
         if self.path_type == REGEX:
-            return _fits(self.path, path)
+            return fits(self.path, path)
         return path == self.path or (self.path_type == PREFIX and path.startswith(f"{self.path}/"))
 
     def unmet(self, request: Request) -> list[Need]:
@@ -131,10 +132,3 @@ def _grpc_path(call: specs.MethodMatch) -> tuple[str, str]:
     if call.method:
         return EXACT, f"/{call.service}/{call.method}"
     return PREFIX, f"/{call.service}".rstrip("/")
-
-
-def _fits(pattern: str, text: str) -> bool:
-    try:
-        return bool(re.fullmatch(pattern, text))
-    except (re.error, OverflowError, RecursionError):  # another dialect, perhaps
-        return False

@@ -1,6 +1,6 @@
 """Finds the rules that no request can reach."""
 
-from tasks.gateway.check import codes
+from tasks.gateway import codes
 from tasks.gateway.check.faults import Faults, Problem
 from tasks.gateway.check.model import Listener, Route, Rule
 from tasks.gateway.check.traffic.matches import CRITERIA

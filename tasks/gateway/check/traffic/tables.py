@@ -1,8 +1,7 @@
 """A Gateway's listeners and their matches, indexed so that no lookup reads every route."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from tasks.gateway.check.traffic.matches import (
     host_rank,
     matches_of,
 )
+from tasks.gateway.check.traffic.regexes import ByStart
 
 PROTOCOLS = {
     "http": ("HTTP", "TCP"),
@@ -48,7 +48,7 @@ class Table:
     def __init__(self) -> None:
         self.placed: list[tuple[Placed, str]] = []  # with the hosts that are left to each
         self._paths: dict[str, dict[tuple[str, str], _ByNeeds]] = defaultdict(dict)
-        self._regexes: dict[str, list[Match]] = defaultdict(list)
+        self._regexes: dict[str, ByStart[Match]] = defaultdict(ByStart)
 
     def add(self, pattern: str, host: str, match: Match) -> None:
         self.placed.append((Placed(pattern, match), host))
@@ -56,37 +56,44 @@ class Table:
         if match.needs not in alike or match.rank < alike[match.needs].rank:
             alike[match.needs] = match
         if match.has_regex:
-            self._regexes[pattern].append(match)
+            self._regexes[pattern].add(match.path if match.path_type == REGEX else "", match)
 
     def first_covering(
         self, host: str, path_type: str, path: str, needs: frozenset[Need]
     ) -> Placed | None:
         """The best match that takes every request of that description."""
-        places = [(PREFIX, "")] if path_type == REGEX else list(_prefixes(path))
+        places = [(PREFIX, "")] if path_type == REGEX else _prefixes(path)
         if path_type != PREFIX:
             places.append((path_type, path))
         for pattern in patterns_over(host):
             if paths := self._paths.get(pattern):
-                found = [m for at in places if at in paths for m in _within(paths[at], needs)]
-                if found:
-                    return Placed(pattern, min(found, key=lambda match: match.rank))
+                best = None
+                for at in places:
+                    for match in _within(paths[at], needs) if at in paths else ():
+                        if best is None or match.rank < best.rank:
+                            best = match
+                if best:
+                    return Placed(pattern, best)
         return None
 
     def winner(self, request: Request) -> Placed | None:
-        given = [
-            Need("method", "", EXACT, request.method),
-            *(Need("header", name, EXACT, value) for name, value in request.headers.items()),
-            *(Need("query", name, EXACT, value) for name, value in request.parameters.items()),
-        ]
+        given = _method(request.method)
+        if request.headers or request.parameters:
+            given = given.union(
+                (Need("header", name, EXACT, value) for name, value in request.headers.items()),
+                (Need("query", name, EXACT, value) for name, value in request.parameters.items()),
+            )
+        plain = self.first_covering(request.host, EXACT, request.path, given)
+        if not self._regexes:
+            return plain
         found = [
             Placed(pattern, match)
             for pattern in patterns_over(request.host)
-            for match in self._regexes.get(pattern, ())
+            if pattern in self._regexes
+            for match in self._regexes[pattern].candidates(request.path)
             if match.fits_path(request.path) and not match.unmet(request)
         ]
-        if plain := self.first_covering(request.host, EXACT, request.path, frozenset(given)):
-            found.append(plain)
-        return min(found, key=lambda each: each.rank, default=None)
+        return min([*found, plain] if plain else found, key=lambda each: each.rank, default=None)
 
 
 class Tables:
@@ -130,11 +137,17 @@ class Tables:
         return self.of[listener].winner(request) if listener else None
 
 
-def _prefixes(path: str) -> Iterator[tuple[str, str]]:
-    yield PREFIX, path
+@lru_cache(maxsize=16)
+def _method(name: str) -> frozenset[Need]:
+    return frozenset([Need("method", "", EXACT, name)])
+
+
+def _prefixes(path: str) -> list[tuple[str, str]]:
+    places = [(PREFIX, path)]
     while path:
         path = path.rpartition("/")[0]
-        yield PREFIX, path
+        places.append((PREFIX, path))
+    return places
 
 
 def _within(matches: _ByNeeds, needs: frozenset[Need]) -> list[Match]:

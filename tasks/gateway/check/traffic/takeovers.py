@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from tasks.gateway.check import codes
-from tasks.gateway.check.inventory import Key
-from tasks.gateway.check.model import Analysis
+from tasks.gateway import codes
+from tasks.gateway.check.model import Analysis, Parent
 from tasks.gateway.check.traffic.matches import Request
 from tasks.gateway.check.traffic.tables import Tables
 
 
 def check(before: Analysis, after: Analysis, new: Tables) -> None:
     old, told = Tables(before), set()
-    for gateway, request in (*_examples(old), *_examples(new)):
+    for parent, request in (*examples(old), *examples(new)):
+        gateway = parent.item.key
         if gateway not in before.parents or gateway not in after.parents:
             continue
         if not (was := old.winner(before.parents[gateway], request)):
@@ -40,10 +40,11 @@ def check(before: Analysis, after: Analysis, new: Tables) -> None:
             )
 
 
-def _examples(tables: Tables) -> Iterator[tuple[Key, Request]]:
+def examples(tables: Tables, *, redirects: bool = False) -> Iterator[tuple[Parent, Request]]:
+    """A request for each match, or for each that redirects."""
     for listener, table in tables.of.items():
         for (_, match), host in table.placed:
-            if match.has_regex:
+            if match.has_regex or (redirects and not match.rule.redirect):
                 continue
             given: dict[str, dict[str, str]] = {"method": {}, "header": {}, "query": {}}
             for need in sorted(match.needs):
@@ -58,4 +59,4 @@ def _examples(tables: Tables) -> Iterator[tuple[Key, Request]]:
                 given["query"],
                 urlencode(given["query"]),
             )
-            yield listener.parent.gateway.item.key, request
+            yield listener.parent.gateway, request

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from tasks.gateway.check import specs
-from tasks.gateway.check.inventory import Key
 from tasks.gateway.check.model import Analysis, Backend, Listener, Parent
+from tasks.gateway.check.statuses import rejections
+from tasks.gateway.check.traffic import regexes
 from tasks.gateway.check.traffic.matches import Match, Request
 from tasks.gateway.check.traffic.shadows import advantage
 from tasks.gateway.check.traffic.tables import PROTOCOLS, Placed, Tables
 from tasks.runtime.errors import BadInput
-from tasks.runtime.hostnames import covers
-from tasks.runtime.objects import Object
-from tasks.runtime.text import did_you_mean, redact, shorten
+from tasks.runtime.values.hostnames import covers
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import did_you_mean, redact, shorten
 
 _USUAL_PORTS = {"http": 80, "https": 443, "tls": 443}
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -23,14 +25,21 @@ _MOST_RUNNERS_UP = 10
 
 @dataclass
 class Trace:
+    is_ingress: ClassVar[Literal[False]] = False
     gateway: Parent
     status: int = 404
     listener: Listener | None = None
     match: Match | None = None
     backends: list[Backend] = field(default_factory=list)  # those that get requests
     location: str | None = None
+    rewritten_path: str | None = None
+    rejections: list[str] = field(default_factory=list)  # by the controller, of a live object
     runners_up: list[tuple[str, str]] = field(default_factory=list)  # who lost, and why
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def fails(self) -> bool:
+        return self.status >= 400 or bool(self.rejections)
 
     def as_json(self) -> Object:
         rule = self.match and {
@@ -48,6 +57,8 @@ class Trace:
                 for each in self.backends
             ],
             "location": self.location,
+            "rewrittenPath": self.rewritten_path,
+            "rejections": self.rejections,
             "gateway": self.gateway.item.key.path,
             "listener": self.listener and self.listener.spec.name,
             "rule": rule,
@@ -98,29 +109,41 @@ def follow(analysis: Analysis, request: Request, named: str | None = None) -> Tr
             trace.notes.append(
                 "The dialect and rank of regular expressions are the implementation's choice."
             )
+        rules = dict.fromkeys(each.match.rule for each in losers if each.match.has_regex)
+        trace.notes += [
+            f"Never matches: {p.message}" for r in rules for p in regexes.problems(r.spec)
+        ]
+    route = trace.match.route if trace.match else None
+    trace.rejections += rejections.on_the_way(gateway, trace.listener, route)
     trace.runners_up += _unattached(analysis, trace, request)
     del trace.runners_up[_MOST_RUNNERS_UP:]
     return trace
 
 
 def _choose(gateways: list[Parent], tables: Tables, request: Request, named: str | None) -> Parent:
+    if not gateways:
+        raise BadInput("There is no Gateway to trace through. Give one with -f, or add --live.")
     if named:
-        fitting = [g for g in gateways if named in (g.item.key.path, g.item.key.name)]
-    else:
-        place = (request.scheme, request.port, request.host)
-        fitting = (
-            [g for g in gateways if tables.winner(g, request)]
-            or [g for g in gateways if tables.listener_for(g, *place)][:1]
-            or gateways[:1]
-        )
+        return named_gateway(gateways, named)
+    place = (request.scheme, request.port, request.host)
+    return _only(
+        [g for g in gateways if tables.winner(g, request)]
+        or [g for g in gateways if tables.listener_for(g, *place)][:1]
+        or gateways[:1]
+    )
+
+
+def named_gateway(gateways: list[Parent], name: str) -> Parent:
+    if not (fitting := [g for g in gateways if name in (g.item.key.path, g.item.key.name)]):
+        hint = did_you_mean(name, (g.item.key.path for g in gateways))
+        raise BadInput(f"There is no Gateway {name}. {shorten(hint, 500)}")
+    return _only(fitting)
+
+
+def _only(fitting: list[Parent]) -> Parent:
     if len(fitting) > 1:
         names = shorten(", ".join(g.item.key.path for g in fitting), 500)
         raise BadInput(f"Several Gateways could take it: {names}. Name one with --gateway.")
-    if not gateways:
-        raise BadInput("There is no Gateway to trace through. Give one with -f, or add --live.")
-    if not fitting:
-        hint = did_you_mean(str(named), (g.item.key.path for g in gateways))
-        raise BadInput(f"There is no Gateway {named}. {shorten(hint, 500)}")
     return fitting[0]
 
 
@@ -143,11 +166,11 @@ def _about_listeners(tables: Tables, trace: Trace, request: Request) -> Iterator
 
 def _serve(analysis: Analysis, trace: Trace, match: Match, request: Request) -> None:
     if redirect := match.rule.redirect:
-        trace.status, trace.location = redirect.status_code, _location(redirect, match, request)
+        trace.status, trace.location = redirect.status_code, location(redirect, match, request)
         return
     total = sum(backend.weight or 0 for backend in match.rule.backends)
     for backend in match.rule.backends:
-        failure = _failure(analysis, backend)
+        failure = why_failing(analysis, backend)
         if backend.weight is None:
             trace.notes.append(
                 f"It is mirrored to {backend}{f', but {failure}' if failure else '.'}"
@@ -166,34 +189,34 @@ def _serve(analysis: Analysis, trace: Trace, match: Match, request: Request) -> 
     for each in match.rule.spec.filters:
         if rewrite := each.url_rewrite:
             path = _new_path(rewrite.path, match, request.path)
+            trace.rewritten_path = path if rewrite.path else None
             trace.notes.append(f"It is rewritten to {rewrite.hostname or request.host}{path}.")
         elif each.type in ("ExtensionRef", "ExternalAuth", "CORS"):
             trace.notes.append(f"Its {each.type} filter may answer the request itself.")
 
 
-def note_endpoints(trace: Trace, ready: dict[Key, bool]) -> None:
-    trace.notes += [
-        f"{backend} has no ready endpoint, so expect 503."
-        for backend in trace.backends
-        if ready.get(backend.key) is False
-    ]
-
-
-def _failure(analysis: Analysis, backend: Backend) -> str:
+def why_failing(analysis: Analysis, backend: Backend) -> str:
     if backend.problem:
         return backend.problem.message
-    governing = analysis.governing
-    policy = governing.get((backend.key, backend.port_name)) or governing.get((backend.key, ""))
+    policy = analysis.policy_for(backend)
     return f"{policy.item.key}: {policy.refusal.message}" if policy and policy.refusal else ""
 
 
-def _location(redirect: specs.Redirect, match: Match, request: Request) -> str:
+def location(redirect: specs.Redirect, match: Match, request: Request) -> str:
     scheme = redirect.scheme or request.scheme
     port = redirect.port or _USUAL_PORTS.get(redirect.scheme, request.port)
     host = redirect.hostname or (f"[{request.host}]" if ":" in request.host else request.host)
     authority = host if port == _USUAL_PORTS[scheme] else f"{host}:{port}"
     query = f"?{request.query}" if request.query else ""
     return f"{scheme}://{authority}{_new_path(redirect.path, match, request.path)}{query}"
+
+
+def seen_path(match: Match, path: str) -> str:
+    """What the backend gets."""
+    for each in match.rule.spec.filters:
+        if each.url_rewrite:
+            return _new_path(each.url_rewrite.path, match, path)
+    return path
 
 
 def _new_path(change: specs.PathModifier | None, match: Match, path: str) -> str:

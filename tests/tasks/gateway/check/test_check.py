@@ -8,8 +8,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.gateway.check import report
 from tasks.gateway.check.inventory import Inventory
+from tasks.gateway.check.rules import check
 from tasks.gateway.check.traffic.trace import follow, parse_request
 from tasks.gateway.kinds import GROUP
 from tests.support.certificates import pair, secret_body
@@ -73,12 +73,14 @@ def checked(*objects):
         inventory.add(obj, "")
     for line, obj in enumerate(objects):
         inventory.add(obj, "", "f.yaml", line)
-    return report.check(inventory, time.time())
+    return check(inventory, time.time())
 
 
 SETS = {"allowedListeners": {"namespaces": {"from": "Same"}}}
 TEAM = {"namespaces": {"from": "Selector", "selector": {"matchLabels": {"team": "a"}}}}
 AWAY = {"namespace": "blog", "parent": {"namespace": "shop"}}
+PASS = {"name": "pass", "port": 443, "protocol": "TLS", "tls": {"mode": "Passthrough"}}
+WEB_AND_RAW = [{"name": n, "port": 81, "protocol": p} for n, p in (("a", "HTTP"), ("b", "TCP"))]
 FAULTS = [
     ("no-parent", "Did you mean 'edge'", [route(parent={"name": "edgy"})]),
     ("no-parent", "set `namespace: shop`", [service("web", "blog"), route(namespace="blog")]),
@@ -133,21 +135,32 @@ FAULTS = [
     ("invalid", "is no hostname", [route(hostnames=["Shop.test"])]),
     ("invalid", "mean 'HTTPRoute'", [route(kind="HttpRoute") | {"apiVersion": f"{GROUP}/v1"}]),
     ("invalid", "apiVersion", [route() | {"apiVersion": "gateway.network.k8s.io/v1"}]),
+    ("invalid", "no duration", [route(rule() | {"timeouts": {"request": "60"}})]),
+    (
+        "invalid",
+        "longer",
+        [route(rule() | {"timeouts": {"request": "1s", "backendRequest": "1m"}})],
+    ),
+    ("invalid", "served in v1alpha2", [route() | {"apiVersion": f"{GROUP}/v1alpha2"}]),
+    ("UnsupportedProtocol", "UDP only", [service(protocol="UDP"), route()]),
+    ("ProtocolConflict", "tells them apart", [gateway(HTTPS, PASS), secret("a.test")]),
+    ("ProtocolConflict", "Listener a", [gateway(**SETS), listener_set("s", *WEB_AND_RAW)]),
+    ("bad-regex", "no regular expression", [route(rule("/api/[a-", "RegularExpression"))]),
     ("unknown-field", "Did you mean 'hostnames'", [route(hostname=["a.test"])]),
 ]
 
 
 @pytest.mark.parametrize(("name", "words", "objects"), FAULTS)
 def test_a_fault_has_its_cause_its_place_and_its_fix(name, words, objects):
-    faults = checked(*objects).faults
-    assert {fault.reason or fault.code for fault in faults} == {name}
+    faults = checked(*objects).findings
+    assert {fault.details["reason"] or fault.code for fault in faults} == {name}
     assert words in f"{faults[0].message} {faults[0].action}"
     assert faults[0].file == "f.yaml"
 
 
 def test_sound_objects_have_no_findings():
     routes = [route(rule("/"), rule("/a"), rule("/a", "Exact"), hostnames=None), policy("p")]
-    assert checked(gateway(HTTP, HTTPS), secret("a.test"), *routes).faults == []
+    assert checked(gateway(HTTP, HTTPS), secret("a.test"), *routes).findings == []
 
 
 def test_of_listener_sets_the_earlier_stands():
@@ -204,7 +217,7 @@ MATCHES = st.tuples(
 @given(st.lists(MATCHES, min_size=1, max_size=8), PATHS)
 def test_the_index_finds_what_the_plain_order_of_precedence_does(matches, path):
     pairs = [{"name": "k", "value": "v"}]
-    rules = [
+    specs = [
         rule(
             value,
             type,
@@ -219,10 +232,10 @@ def test_the_index_finds_what_the_plain_order_of_precedence_does(matches, path):
         for index, (value, type, *others) in enumerate(matches)
         if (path == value if type == "Exact" else f"{path}/".startswith(f"{value.rstrip('/')}/"))
     ]
-    result = checked(route(*rules))
+    result = checked(route(*specs))
     match = follow(result.analysis, parse_request(f"h{path}?k=v", "GET", ["K: v"])).match
     assert (match and match.rule.index) == (-max(fitting)[-1] if fitting else None)
-    assert not match or not any(f.message.startswith(f"{match.rule} can") for f in result.faults)
+    assert not match or not any(f.message.startswith(f"{match.rule} can") for f in result.findings)
 
 
 def run(*args, objects):
@@ -271,3 +284,87 @@ def test_trace_says_who_wins_and_why_the_others_lose():
     assert run("trace", "b.test", objects=objects).exit_code == 1
     assert run("trace", "ftp://a.test", objects=objects).exit_code == 2
     assert "shop/edge" in run("trace", "a.test", "--gateway", "shop/egde", objects=objects).stderr
+
+
+def test_a_gateways_fault_concerns_the_namespaces_of_its_routes():
+    anyone = {"allowedRoutes": {"namespaces": {"from": "All"}}}
+    report = checked(gateway(HTTPS | anyone), service("web", "blog"), route(**AWAY))
+    assert "gateway/shop/edge" in {f.subject for f in report.within("blog").findings}
+    assert report.within("other").findings == []
+
+
+def test_files_without_the_gateway_api_are_no_pass():
+    result = run("check", objects=[service()])
+    assert (result.exit_code, result.stdout) == (1, "Nothing could be checked.\n")
+
+
+def severities(*objects):
+    return [(f.code, f.severity) for f in checked(*objects).findings]
+
+
+TERMINATED = PASS | {"tls": HTTPS["tls"], "allowedRoutes": {"kinds": [{"kind": "TCPRoute"}]}}
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [gateway(HTTP | {"protocol": "HBONE"}), route()],
+        [
+            route(
+                rule(to={"group": "traefik.io", "kind": "TraefikService", "name": "noop@internal"})
+            )
+        ],
+        [route(), route(name="b", kind="GRPCRoute")],
+        [route(), policy("p", caCertificateRefs=[{"group": "", "kind": "Secret", "name": "ca"}])],
+        [gateway(TERMINATED), secret("a.test"), route(kind="TCPRoute")],
+    ],
+)
+def test_what_is_left_to_the_implementation_is_a_warning(objects):
+    assert {severity for _, severity in severities(*objects)} == {"warning"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "severity", "path", "status"),
+    [
+        ("/u/[[:alpha:]]+", None, "/u/abc", 200),
+        ("^(?i)/api.*", None, "/API/x", 200),
+        (r"/\pL+", None, "/a1", 404),
+        ("/(?!private/).*", "warning", "/a", 404),
+        (r"/(?<n>a)\k<n>\K(?<!b)", "warning", "/aa", 404),
+        ("/(?!a", "error", "/b", 404),
+        ("*.png", "error", "/a.png", 404),
+    ],
+)
+def test_regular_expressions_are_re2s(pattern, severity, path, status):
+    result = checked(route(rule(pattern, "RegularExpression")))
+    assert [f.severity for f in result.findings] == [severity] * bool(severity)
+    assert follow(result.analysis, parse_request(f"h{path}", "GET", [])).status == status
+
+
+def moved(path):
+    return {"type": "ReplaceFullPath", "replaceFullPath": path}
+
+
+@pytest.mark.parametrize(
+    ("rules", "section", "loops"),
+    [
+        ([redirecting("/", scheme="https")], "", True),
+        ([redirecting("/", scheme="https")], "http", False),
+        ([redirecting("/", path=swap("/x"))], "http", True),
+        ([redirecting("/", path=moved("/x")), rule("/x")], "http", False),
+        ([redirecting("/a", path=moved("/b")), redirecting("/b", path=moved("/a"))], "http", True),
+        ([redirecting("/", hostname="elsewhere.test")], "http", False),
+    ],
+)
+def test_a_redirect_that_leads_back_to_itself(rules, section, loops):
+    redirect = route(*rules, parent={"sectionName": section})
+    found = severities(gateway(HTTP, HTTPS), secret("a.test"), redirect)
+    assert found == [("redirect-loop", "error")] * loops
+
+
+def test_trace_gives_the_rewritten_path():
+    filters = [{"type": "URLRewrite", "urlRewrite": {"path": swap("/v2")}}]
+    analysis = checked(route(rule("/api") | {"filters": filters})).analysis
+    assert (
+        follow(analysis, parse_request("h/api/a", "GET", [])).as_json()["rewrittenPath"] == "/v2/a"
+    )

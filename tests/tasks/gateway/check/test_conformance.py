@@ -2,14 +2,15 @@
 
 import json
 import runpy
-import time
 from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
 
-from tasks.gateway.check import reading, report
+from tasks.gateway.check.reading import Reading
 from tasks.gateway.check.traffic.trace import follow, parse_request
+from tasks.runtime.operation import complete
+from tasks.runtime.reading.reader import Reader
 from tests.support.data import recorded, upstream
 
 FOLDER = "cases/gateway-conformance"
@@ -71,11 +72,15 @@ def assert_request(analysis, sent):
 def test_conformance(case, tmp_path):
     (tmp_path / "certificates.json").write_text(json.dumps(certificates()))
     paths = [upstream(FOLDER, "base/manifests.yaml"), tmp_path, upstream(FOLDER, case["manifest"])]
-    result = report.check(reading.from_files(paths, "default"), time.time())
+    reading = Reading(reader := Reader(None, files=paths))
+    complete(reader.read())
+    result = reading.report()
     objects = {(o["kind"], o["namespace"], o["name"]): o for o in result.as_json()["objects"]}
     for claim in case["status"]:
         assert_status(objects[claim["kind"], claim["namespace"], claim["name"]]["status"], claim)
     for sent in case["requests"]:
         assert_request(result.analysis, sent)
     # An API server accepts every one of these manifests.
-    assert not [f for f in result.faults if f.code in ("invalid", "unknown-field", "rule-dropped")]
+    assert not [
+        f for f in result.findings if f.code in ("invalid", "unknown-field", "rule-dropped")
+    ]

@@ -12,15 +12,15 @@ from dataclasses import replace
 
 import pytest
 
-from tasks.gateway.check.reading import Cluster
+from tasks.gateway.check.reading import in_the_fleet
 from tasks.gateway.check.statuses.analysis import analyse
 from tasks.gateway.check.statuses.conditions import statuses
 from tasks.gateway.check.traffic.matches import host_rank
 from tasks.gateway.check.traffic.tables import Tables
 from tasks.gateway.check.traffic.trace import follow, parse_request
 from tasks.gateway.kinds import KINDS
-from tasks.runtime.hostnames import covers
-from tasks.runtime.objects import ENDPOINT_SLICES, SERVICES
+from tasks.runtime.values.hostnames import covers
+from tasks.runtime.values.objects import ENDPOINT_SLICES, SERVICES
 from tests.support.data import recorded
 from tests.support.waiting import eventually
 from workers.sandbox.edge import POD_PORT, Edge
@@ -167,7 +167,7 @@ def test_traefik_agrees_but_for_known_differences(
 
 def compare(rig, cluster, edge, gateway, seed, rng, tally):
     def settled():
-        analysis = analyse(Cluster(rig.runtime).read())
+        analysis = analyse(in_the_fleet(rig.runtime).inventory)
         return all("status" in route.item.live for route in analysis.routes) and analysis
 
     eventually(settled)

@@ -1,0 +1,1 @@
+"""Which requests change when Ingresses become routes. Only `reading` and `logs` do I/O."""

@@ -1,0 +1,1 @@
+"""Computes the statuses of the controllers in `gateway.compute`."""

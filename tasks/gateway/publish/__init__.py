@@ -1,0 +1,1 @@
+"""Stores the statuses that controllers publish, writes them, and keeps them true."""
