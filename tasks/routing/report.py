@@ -1,68 +1,87 @@
-"""An audit's result. Its fields are the JSON that `routing audit` prints and the fleet stores."""
+"""Routing's answers, and their JSON."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from tasks.routing.codes import ACTIONS, CODES, NO_NODES
-from tasks.runtime import findings
-from tasks.runtime.findings import Finding
-from tasks.runtime.objects import Object
-from tasks.runtime.text import plural
-
-# Routing has nothing critical, so its counts and its metric have no such entry.
-SEVERITIES = findings.SEVERITIES[1:]
-_NODES = "cluster/nodes"
-
-
-@dataclass(frozen=True)
-class FlaggedService:
-    namespace: str
-    service: str
-    uid: str
-    findings: list[Object]
+from tasks.routing.model.wording import listed as listed
+from tasks.routing.policies.ports import in_words as in_words
+from tasks.runtime.findings.finding import SEVERITIES, Finding, worst_first
+from tasks.runtime.findings.report import Report
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import plural
 
 
-@dataclass(frozen=True)
-class Audit:
-    checked: dict[str, int]
-    counts: dict[str, int]  # by severity, and "silenced"
-    notes: list[str]
-    cluster: list[Object]  # findings about no single Service
-    services: list[FlaggedService]
+def is_annotated(finding: Finding) -> bool:
+    """Whether an object's annotation silences it."""
+    return bool(finding.details.get("silenced"))
+
+
+class Rows(NamedTuple):
+    """An answer whose JSON is a list. The rows may be made as they are asked for."""
+
+    rows: Iterator[Object] | list[Object]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer(Report):
+    notes: Sequence[str] = ()  # what was assumed
+    results: Mapping[str, Any] = field(default_factory=dict)
+
+    def fields(self) -> Mapping[str, Any]:
+        return {**self.results, "notes": list(self.notes)}
+
+    def entries(self) -> list[Object]:
+        """Every finding's JSON, the silenced ones last."""
+        return [
+            finding.as_json() | {"silenced": silenced}
+            for silenced, found in ((False, self.findings), (True, self.silenced))
+            for finding in worst_first(found)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Answer):
+    node_count: int
+
+    def as_json(self) -> dict[str, Any]:
+        return super().as_json() | {"findings": self.entries()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit(Answer):
+    totals: Mapping[str, int]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        found = Counter(finding.severity for finding in self.findings)
+        return {**{name: found[name] for name in SEVERITIES}, "silenced": len(self.silenced)}
 
     @property
     def headline(self) -> str:
-        counts, checked = self.counts, self.checked
-        found = [plural(counts[name], name) for name in ("error", "warning") if counts[name]]
-        found += [f"{counts[name]:,} {name}" for name in ("info", "silenced") if counts[name]]
-        scope = plural(checked["services"], "Service")
-        if checked["nodes"]:
-            scope += f" on {plural(checked['nodes'], 'node')}"
-        if checked["unproxied"]:
-            scope += f" ({checked['unproxied']:,} more not proxied)"
+        found = [
+            plural(count, name, None if name in ("error", "warning") else name)
+            for name, count in self.counts.items()
+            if count
+        ]
+        services, nodes = self.totals["services"], self.totals["nodes"]
+        scope = f"{plural(services, 'Service')} on {plural(nodes, 'node')}"
         return f"{scope}: {', '.join(found) or 'no findings'}"
 
-    def reaches(self, threshold: str) -> bool:
-        return any(self.counts[each] and findings.reaches(each, threshold) for each in SEVERITIES)
-
-    def unsilenced(self) -> Iterator[tuple[FlaggedService, Object]]:
-        return ((each, f) for each in self.services for f in each.findings if not f["silenced"])
-
-    def fleet_findings(self) -> Iterator[Finding]:
-        """For `kubetend findings`."""
-        if not self.checked["nodes"]:
-            cause = "The cluster has no Nodes, so no Service was checked."
-            yield NO_NODES.about(_NODES, cause, ACTIONS[NO_NODES])
-        for each in self.cluster:
-            if not each["silenced"]:
-                yield _finding(
-                    f"networkpolicy/{each['policy']}" if "policy" in each else _NODES, each
-                )
-        for flagged, each in self.unsilenced():
-            name = f"{flagged.namespace}/{flagged.service}"
-            yield _finding(f"service/{name}", each, f" See `kubetend routing explain {name}`.")
-
-
-def _finding(subject: str, entry: Object, hint: str = "") -> Finding:
-    code = CODES[entry["code"]]
-    return code.about(subject, entry["message"], ACTIONS[code] + hint)
+    def fields(self) -> Mapping[str, Any]:
+        grouped = defaultdict(list)
+        for entry in self.entries():
+            grouped[entry.get("service"), entry.get("uid")].append(entry)
+        cluster = grouped.pop((None, None), [])
+        services = [
+            dict(
+                zip(("namespace", "service"), str(key).split("/", 1), strict=True),
+                uid=uid,
+                findings=found,
+            )
+            for (key, uid), found in grouped.items()
+        ]
+        own = {"checked": self.totals, "counts": self.counts, "cluster": cluster}
+        return {**super().fields(), **own, "services": services}

@@ -4,7 +4,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
-from tasks.routing.profiles import Mode, parse_version
+from tasks.routing.model.profiles import Mode as Mode
+from tasks.routing.model.profiles import parse_version as parse_version
 from tasks.runtime.settings import Interval, Section
 
 
@@ -20,9 +21,9 @@ class RoutingSettings(Section):
         "iptables", description="kube-proxy's mode: `iptables`, `nftables` or `ipvs`."
     )
     read_pods: bool = Field(
-        False,
-        description="Let the fleet's audit name causes, from Pods, NetworkPolicies, Namespaces, "
-        "Ingresses, Deployments and StatefulSets. It must then be allowed to list them.",
+        True,
+        description="Let the fleet's audit name causes, from Pods, workloads, policies and "
+        "whatever calls a Service. Turn it off to grant the fleet no right to list them.",
     )
     overload_factor: float = Field(
         2.0,

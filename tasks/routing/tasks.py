@@ -3,46 +3,44 @@
 from collections.abc import Iterator
 
 from tasks.routing.codes import CODES
-from tasks.routing.inputs.cluster import CAUSES
+from tasks.routing.inputs.kinds import CAUSES, CNI_POLICIES, ROUTES
+from tasks.routing.operations import check
 from tasks.routing.reconciler import last_audit, run_audit
-from tasks.routing.report import SEVERITIES
 from tasks.routing.settings import RoutingSettings
-from tasks.runtime.clock import format_duration
 from tasks.runtime.context import Runtime
+from tasks.runtime.fan_out import no_key
+from tasks.runtime.findings.finding import SEVERITIES
 from tasks.runtime.kube import events
 from tasks.runtime.metrics import Gauge, Sample
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Job, Periodic, Permission, System
+from tasks.runtime.values.clock import format_duration
+from tasks.runtime.values.objects import EVENTS
 
 AUDIT = Job(
     "kubetend.routing.audit",
     run_audit,
     help="Audit every Service, store the report, and record an Event for each new finding. "
     "It takes no key.",
+    parse=no_key,
     time_limit=600,
 )
 
-_PERMISSIONS = (
-    Permission("", ("nodes",), ("list",), "cluster"),
-    Permission("", ("services",), ("list",)),
-    Permission("discovery.k8s.io", ("endpointslices",), ("list",)),
-    events.PERMISSION,
-)
-_TO_READ_PODS = (
-    Permission("", ("namespaces",), ("list",), "cluster"),
-    *(Permission(each.group, (each.plural,), ("list",)) for each in CAUSES),
-)
 
-
-def _permissions(settings: Settings) -> tuple[Permission, ...]:
-    return _PERMISSIONS + (_TO_READ_PODS if settings.section(RoutingSettings).read_pods else ())
+def _permissions(settings: Settings) -> list[Permission]:
+    causes = (*CAUSES, EVENTS, *(each for found in CNI_POLICIES.values() for each in found))
+    read = ROUTES + (causes if settings.section(RoutingSettings).read_pods else ())
+    return [events.PERMISSION] + [
+        Permission(each.group, (each.plural,), ("list",))
+        if each.namespaced
+        else Permission(each.group, (each.plural,), ("list",), "cluster")
+        for each in read
+    ]
 
 
 def _summary(runtime: Runtime) -> str:
     if not (last := last_audit(runtime)):
         return "no audit yet"
-    if not last.data.checked["nodes"]:
-        return "idle: the cluster has no Nodes"
     return f"{last.data.headline}; audited {format_duration(last.age)} ago"
 
 
@@ -66,5 +64,6 @@ SYSTEM = System(
     summary=_summary,
     periodic=(Periodic(AUDIT, lambda settings: settings.section(RoutingSettings).interval),),
     metrics=(FINDINGS,),
-    findings=tuple(CODES.values()),
+    findings=CODES,
+    check=check,
 )

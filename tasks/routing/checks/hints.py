@@ -7,13 +7,14 @@ from functools import cached_property
 
 from tasks.routing import codes
 from tasks.routing.checks.delivery import on_nodes
-from tasks.routing.codes import Problem
-from tasks.routing.model import AUTO, DISABLED, ZONE_LABEL, Service
-from tasks.routing.nodes import Nodes
-from tasks.routing.routes import Answer, PortRoutes
-from tasks.routing.rules import Endpoints, Route, Rule, Unused
-from tasks.routing.wording import UNUSED, listed
-from tasks.runtime.text import plural
+from tasks.routing.model.services import AUTO, DISABLED, ZONE_LABEL, Service
+from tasks.routing.model.wording import listed
+from tasks.routing.proxy.nodes import Nodes
+from tasks.routing.proxy.routes import Answer, PortRoutes
+from tasks.routing.proxy.rules import Endpoints, Route, Rule, Unused
+from tasks.routing.proxy.wording import UNUSED
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.values.text import plural
 
 _DISTRIBUTIONS = ("PreferClose", "PreferSameZone", "PreferSameNode")
 # Under Auto, the controller lets an endpoint take this much of its fair share.
@@ -40,7 +41,7 @@ class HintChecks:
         self._nodes = nodes
         self._overload = overload
 
-    def problems(self, routes: PortRoutes) -> Iterator[Problem]:
+    def problems(self, routes: PortRoutes) -> Iterator[Finding]:
         pool, request = routes.pool, request_of(routes.service)
         hinted = pool.by_zone_hint or pool.by_node_hint
         if not pool.ready or not (request or hinted):
@@ -48,14 +49,13 @@ class HintChecks:
         steered = [(a, route) for a in routes.answers if (route := _cluster_route(a))]
         if not steered:
             if request:
-                yield Problem(
-                    codes.HINTS_IGNORED,
-                    f"{request} has no effect, because a Local traffic policy ignores hints. "
-                    "Remove one of the two.",
+                yield codes.HINTS_IGNORED.about(
+                    routes.service.ref,
+                    f"{request} has no effect, because a Local traffic policy ignores hints.",
                 )
         elif not hinted:
-            yield Problem(
-                codes.HINTS_MISSING,
+            yield codes.HINTS_MISSING.about(
+                routes.service.ref,
                 f"{request} asks for hints, but no endpoint has one: {self._why_missing(routes)}",
             )
         else:
@@ -64,7 +64,7 @@ class HintChecks:
                 (codes.HINTS_FALLBACK, _FALLBACKS),
             ):
                 if sentences := list(_unused(routes, steered, causes)):
-                    yield Problem(code, " ".join(sentences))
+                    yield code.about(routes.service.ref, " ".join(sentences))
             yield from self._overloaded(routes, steered)
 
     def _why_missing(self, routes: PortRoutes) -> str:
@@ -126,7 +126,7 @@ class HintChecks:
 
     def _overloaded(
         self, routes: PortRoutes, steered: list[tuple[Answer, Route]]
-    ) -> Iterator[Problem]:
+    ) -> Iterator[Finding]:
         if not any(route.rule is Rule.ZONE_HINTS for _, route in steered):
             return
         # Many groups share one tuple of endpoints, which is then walked only once.
@@ -150,8 +150,7 @@ class HintChecks:
             if (factor := round(sum(taken) / len(taken) * len(ready), 6)) >= self._overload
         ]
         if sentences:
-            advice = "Spread the pods like the nodes, with a topology spread constraint."
-            yield Problem(codes.ZONE_OVERLOAD, " ".join([*sentences, advice]))
+            yield codes.ZONE_OVERLOAD.about(routes.service.ref, " ".join(sentences))
 
 
 def _cluster_route(answer: Answer) -> Route | None:

@@ -4,32 +4,31 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tasks.routing import codes
-from tasks.routing.codes import Problem
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import SLICE_CONTROLLER, Endpoint, Service
-from tasks.routing.wording import listed
+from tasks.routing.model.services import SLICE_CONTROLLER, Endpoint, Service
+from tasks.routing.model.wording import listed
+from tasks.runtime.findings.finding import Finding
 
 _NOT_KEPT_UP = ("", "endpointslicemirroring-controller.k8s.io")
 
 
-def problems(inventory: Inventory, service: Service) -> Iterator[Problem]:
+def problems(inventory: Inventory, service: Service) -> Iterator[Finding]:
     slices = inventory.slices_of(service)
     filled = [each for each in slices if each.endpoints]
     if not service.selector:
         if left := [each.name for each in filled if each.manager == SLICE_CONTROLLER]:
-            yield Problem(
-                codes.SLICE_UNMAINTAINED,
+            yield codes.SLICE_UNMAINTAINED.about(
+                service.ref,
                 "The Service has no selector, so nobody maintains the controller's slice "
-                f"{listed(left)}, and its addresses stay in use. Delete it, or restore the "
-                "selector.",
+                f"{listed(left)}, and its addresses stay in use.",
             )
     elif any(each.manager == SLICE_CONTROLLER for each in slices) and (
         left := [each.name for each in filled if each.manager in _NOT_KEPT_UP]
     ):
-        yield Problem(
-            codes.SLICE_UNMAINTAINED,
+        yield codes.SLICE_UNMAINTAINED.about(
+            service.ref,
             f"Nobody maintains slice {listed(left)}, whose addresses are used beside those of "
-            "the selector's pods. Delete it, unless it is meant.",
+            "the selector's pods.",
         )
     stale = defaultdict(list)
     for each in filled:
@@ -37,10 +36,9 @@ def problems(inventory: Inventory, service: Service) -> Iterator[Problem]:
             if endpoint.ready and (why := _why_stale(inventory, service, endpoint)):
                 stale[each.name].append(f"{endpoint.address} ({why})")
     for name, found in stale.items():
-        yield Problem(
-            codes.STALE_ENDPOINT,
-            f"Slice {name} sends traffic to {listed(found)}. Restore what is down, or remove the "
-            "address; if a controller keeps the slice, check that it runs.",
+        yield codes.STALE_ENDPOINT.about(
+            service.ref,
+            f"Slice {name} sends traffic to {listed(found)}.",
         )
 
 

@@ -3,20 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from tasks.routing import codes
-from tasks.routing.codes import Problem
-from tasks.routing.model import Service, ServicePort
-from tasks.routing.pods import Listening, Pod
-from tasks.routing.wording import listed
-from tasks.runtime.text import plural
+from tasks.routing.model.pods import Listening, Pod
+from tasks.routing.model.services import Service, ServicePort
+from tasks.routing.model.wording import listed
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.values.text import plural
 
 
-def problems(service: Service, pods: Sequence[Pod]) -> Iterator[Problem]:
+def problems(service: Service, pods: Sequence[Pod]) -> Iterator[Finding]:
     if strays := _strays(service, pods):
-        yield Problem(
-            codes.SELECTOR_TOO_WIDE,
+        yield codes.SELECTOR_TOO_WIDE.about(
+            service.ref,
             f"The selector also takes {listed(pod.name for pod in strays)}, which nothing shows "
-            "to serve any of its ports, so a share of the connections is refused. Add a label "
-            "that only the servers have to the selector.",
+            "to serve any of its ports, so a share of the connections is refused.",
         )
         names = {pod.name for pod in strays}
         pods = [pod for pod in pods if pod.name not in names]
@@ -47,21 +46,21 @@ def _strays(service: Service, pods: Sequence[Pod]) -> list[Pod]:
     ]
 
 
-def _lacked_by_all(service: Service, port: ServicePort, pods: list[Pod]) -> Iterator[Problem]:
+def _lacked_by_all(service: Service, port: ServicePort, pods: list[Pod]) -> Iterator[Finding]:
     if isinstance(port.target, str):
-        yield Problem(
-            codes.SLICES_UNUSABLE,
+        yield codes.SLICES_UNUSABLE.about(
+            service.ref,
             f"targetPort {port.target!r} names no {port.protocol} container port of "
-            f"{listed(pod.name for pod in pods)}. The pods offer {_offered(pods)}. Correct the "
-            "targetPort or its protocol, or give the container's port that name.",
+            f"{listed(pod.name for pod in pods)}. The pods offer {_offered(pods)}.",
+            "Correct the targetPort or its protocol, or give the container's port that name.",
         )
     elif all(pod.ports.telling for pod in pods):
         likely = _looks_mistaken(service, port, pods[0].ports)
-        yield Problem(
-            codes.TARGET_PORT_UNDECLARED if likely else codes.TARGET_PORT_UNCONFIRMED,
+        code = codes.TARGET_PORT_UNDECLARED if likely else codes.TARGET_PORT_UNCONFIRMED
+        yield code.about(
+            service.ref,
             f"targetPort {port.target}/{port.protocol} is declared by no selected pod "
-            f"({listed(pod.name for pod in pods)}). They declare {_offered(pods)}. Correct the "
-            "targetPort or its protocol or, if they do listen there, declare it.",
+            f"({listed(pod.name for pod in pods)}). They declare {_offered(pods)}.",
         )
 
 
@@ -79,7 +78,7 @@ def _looks_mistaken(service: Service, port: ServicePort, spec: Listening) -> boo
 
 def _lacked_by_some(
     service: Service, port: ServicePort, without: list[Pod], pods: Sequence[Pod]
-) -> Iterator[Problem]:
+) -> Iterator[Finding]:
     if isinstance(port.target, str):
         # With names, one Service may send each port to a different workload on purpose.
         workloads = {pod.workload for pod in pods if pod.ports.offers(port)}
@@ -94,11 +93,11 @@ def _lacked_by_some(
         effect = "their share of the connections may be refused"
         without = [pod for pod in without if pod.ports.telling]
     if without:
-        yield Problem(
-            codes.TARGET_PORT_PARTIAL,
+        yield codes.TARGET_PORT_PARTIAL.about(
+            service.ref,
             f"targetPort {port.target!r} ({port.protocol}) is missing on {len(without):,} of "
             f"{plural(len(pods), 'pod')} ({listed(pod.name for pod in without)}), so {effect}. "
-            f"They offer {_offered(without)}. Give them the port, or narrow the selector.",
+            f"They offer {_offered(without)}.",
         )
 
 

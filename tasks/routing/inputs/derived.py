@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tasks.routing.inputs.pods import canonical
-from tasks.routing.model import Endpoint, Service, Slice, family_of
-from tasks.routing.pods import Pod
-from tasks.runtime.objects import Object, dig, name_of
+from tasks.routing.model.pods import Pod
+from tasks.routing.model.services import Endpoint, Service, Slice, family_of
+from tasks.runtime.values.objects import Object, dig, name_of
 
 _Member = tuple[dict[tuple[str, str], int], Endpoint]
 

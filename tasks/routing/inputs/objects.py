@@ -1,17 +1,27 @@
-"""Reduces Nodes, Services, EndpointSlices and Ingresses to the model."""
+"""Reduces Nodes, Services and EndpointSlices to the model."""
 
 import re
 from collections.abc import Iterable
 
-from tasks.routing import model
 from tasks.routing.inputs.pods import canonical
-from tasks.routing.model import Endpoint, Node, Port, Service, ServicePort, Slice, family_of
-from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of
+from tasks.routing.model import services as model
+from tasks.routing.model.services import (
+    Endpoint,
+    Node,
+    Port,
+    Service,
+    ServicePort,
+    Slice,
+    family_of,
+)
+from tasks.runtime.values.objects import Object, annotations_of, dig, labels_of, name_of
 
 _TARGET_TYPE = "service.beta.kubernetes.io/aws-load-balancer-nlb-target-type"
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _CPU = re.compile(r"([0-9]{1,12}(?:\.[0-9]+)?)(m?)")
 _NOTHING: Object = {}
+
+UNAPPLIED = "it has not been applied, so it has no cluster IP or endpoints yet"
 
 
 def read_node(obj: Object) -> Node:
@@ -30,18 +40,6 @@ def read_node(obj: Object) -> Node:
         excluded=labels.get(model.EXCLUDED_LABEL, "false") != "false",
         addresses=tuple(each["address"] for each in dig(obj, "status", "addresses") or ()),
     )
-
-
-def read_backends(obj: Object) -> list[tuple[str, int | str]]:
-    rules = dig(obj, "spec", "rules") or ()
-    backends = [path.get("backend") for rule in rules for path in dig(rule, "http", "paths") or ()]
-    services = [dig(each, "service") for each in (dig(obj, "spec", "defaultBackend"), *backends)]
-    found = (
-        (dig(each, "name"), dig(each, "port", "number") or dig(each, "port", "name"))
-        for each in services
-    )
-    # With use-annotation, the AWS controller reads the name as one of its own actions.
-    return [(name, port) for name, port in found if port not in (None, "use-annotation")]
 
 
 def _cores(quantity: str) -> float:
@@ -89,6 +87,7 @@ def read_service(obj: Object, namespace: str) -> Service:
         topology_mode=annotations.get(model.TOPOLOGY_MODE),
         distribution=spec.get("trafficDistribution") or "",
         silence=annotations.get(model.SILENCE) or "",
+        unapplied=not (_cluster_ips(spec) or spec.get("type") == "ExternalName"),
     )
 
 
@@ -103,7 +102,7 @@ def _why_unproxied(obj: Object, spec: Object) -> str:
         return "it is headless, so DNS gives clients the endpoints' own addresses"
     if model.PROXY_NAME_LABEL in labels_of(obj):
         return f"it has the label {model.PROXY_NAME_LABEL}"
-    return "" if _cluster_ips(spec) else "it has no cluster IP"
+    return "" if _cluster_ips(spec) else UNAPPLIED
 
 
 def _ports(obj: Object, spec: Object) -> Iterable[Port]:

@@ -1,10 +1,10 @@
-"""Reduces a Pod to the model."""
+"""Reduces Pods and workloads to the model."""
 
 from ipaddress import IPv6Address
 
-from tasks.routing.pods import ContainerPort, Listening, Pod
-from tasks.runtime.objects import Object, dig
-from tasks.runtime.text import shorten
+from tasks.routing.model.pods import ContainerPort, Listening, Pod, Workload
+from tasks.runtime.values.objects import Object, dig, name_of
+from tasks.runtime.values.text import shorten
 
 _MESH_PROXIES = ("istio-proxy", "linkerd-proxy")
 _PROBES = ("readinessProbe", "livenessProbe", "startupProbe")
@@ -36,6 +36,27 @@ def read_pod(obj: Object, namespace: str) -> Pod:
         cluster_dns=spec.get("dnsPolicy") not in ("Default", "None"),
         of_job=any(each.get("kind") == "Job" for each in metadata.get("ownerReferences") or ()),
     )
+
+
+def read_workload(obj: Object, namespace: str) -> Workload:
+    kind, name, status = obj["kind"], name_of(obj), obj.get("status") or {}
+    spec = dig(obj, "spec", "jobTemplate", "spec") or obj.get("spec") or {}
+    template = spec.get("template") or {}
+    metadata = {"name": f"{kind.lower()}/{name}", "labels": dig(template, "metadata", "labels")}
+    pod = read_pod({"metadata": metadata, "spec": template.get("spec")}, namespace)
+    wanted = status.get("desiredNumberScheduled", spec.get("replicas"))
+    failures = [
+        each.get("message") or each.get("reason") or ""
+        for each in status.get("conditions") or ()
+        if each.get("type") == "ReplicaFailure" and _holds(each)
+    ]
+    pod = as_running(pod)._replace(template=True, of_job=kind.endswith("Job"))
+    return Workload(kind, name, pod, 1 if wanted is None else wanted, "".join(failures))
+
+
+def as_running(pod: Pod) -> Pod:
+    """What a manifest's pod is meant to become."""
+    return pod._replace(phase="Running", ready=True, why_unready="")
 
 
 def _holds(condition: Object | None) -> bool:

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Required
 from pydantic import ConfigDict, Field, TypeAdapter
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from tasks.routing.inputs.kinds import WORKLOAD_KINDS
+
 Name = Annotated[str, Field(min_length=1)]
 # A port's name has a letter, so "80" is a number in quotes.
 NumberOrName = Annotated[int | str, Field(union_mode="left_to_right")]
@@ -28,6 +30,10 @@ class _Metadata(TypedDict, total=False):
     ownerReferences: list[_Target] | None
     labels: dict[str, str | None] | None
     annotations: dict[str, str | None] | None
+
+
+class _Object(TypedDict):
+    metadata: _Metadata
 
 
 class _Condition(TypedDict, total=False):
@@ -56,15 +62,17 @@ class _NodeStatus(TypedDict, total=False):
     nodeInfo: _NodeInfo | None
 
 
-class _Node(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Node(_Object, total=False):
     status: _NodeStatus | None
 
 
-class _ServicePort(TypedDict, total=False):
+class _Port(TypedDict, total=False):
     name: str | None
     protocol: Protocol
     port: Required[int]
+
+
+class _ServicePort(_Port, total=False):
     nodePort: int | None
     targetPort: NumberOrName | None
 
@@ -97,8 +105,7 @@ class _ServiceStatus(TypedDict, total=False):
     loadBalancer: _Balancer | None
 
 
-class _Service(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Service(_Object, total=False):
     spec: Required[_ServiceSpec]
     status: _ServiceStatus | None
 
@@ -133,17 +140,10 @@ class _SlicePort(TypedDict, total=False):
     port: int | None
 
 
-class _Slice(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Slice(_Object, total=False):
     addressType: Required[Literal["IPv4", "IPv6", "FQDN"]]
     ports: list[_SlicePort] | None
     endpoints: list[_Endpoint] | None
-
-
-class _Port(TypedDict, total=False):
-    name: str | None
-    protocol: Protocol
-    port: Required[int]
 
 
 class _Address(TypedDict, total=False):
@@ -158,8 +158,7 @@ class _Subset(TypedDict, total=False):
     ports: list[_Port] | None
 
 
-class _Endpoints(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Endpoints(_Object, total=False):
     subsets: list[_Subset] | None
 
 
@@ -217,14 +216,9 @@ class _PodStatus(TypedDict, total=False):
     initContainerStatuses: list[_ContainerStatus] | None
 
 
-class _Pod(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Pod(_Object, total=False):
     spec: _PodSpec | None
     status: _PodStatus | None
-
-
-class _Namespace(TypedDict, total=False):
-    metadata: Required[_Metadata]
 
 
 class _Labelled(TypedDict, total=False):
@@ -233,16 +227,45 @@ class _Labelled(TypedDict, total=False):
 
 class _Template(TypedDict, total=False):
     metadata: _Labelled | None
+    spec: _PodSpec | None
 
 
-class _WorkloadSpec(TypedDict, total=False):
-    replicas: int | None
+class _JobSpec(TypedDict, total=False):
     template: _Template | None
 
 
-class _Workload(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _JobTemplate(TypedDict, total=False):
+    spec: _JobSpec | None
+
+
+class _WorkloadSpec(_JobSpec, total=False):
+    replicas: int | None
+    serviceName: str | None
+    jobTemplate: _JobTemplate | None
+
+
+class _WorkloadStatus(TypedDict, total=False):
+    conditions: list[_Condition] | None
+    desiredNumberScheduled: int
+
+
+class _Workload(_Object, total=False):
     spec: _WorkloadSpec | None
+    status: _WorkloadStatus | None
+
+
+class _Event(_Object, total=False):
+    involvedObject: Required[_Target]
+    reason: str | None
+    message: str | None
+
+
+class _Loose(_Object, total=False):
+    """For kinds with many shapes. Their reducers convert what they keep."""
+
+    spec: dict[str, Any] | None
+    specs: list[dict[str, Any]] | None
+    webhooks: list[dict[str, Any]] | None
 
 
 class _BackendPort(TypedDict, total=False):
@@ -272,12 +295,12 @@ class _HostRule(TypedDict, total=False):
 
 
 class _IngressSpec(TypedDict, total=False):
+    ingressClassName: str | None
     defaultBackend: _Backend | None
     rules: list[_HostRule] | None
 
 
-class _IngressObject(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _IngressObject(_Object, total=False):
     spec: _IngressSpec | None
 
 
@@ -321,27 +344,25 @@ class _PolicySpec(TypedDict, total=False):
     egress: list[_Rule | None] | None
 
 
-class _Policy(TypedDict, total=False):
-    metadata: Required[_Metadata]
+class _Policy(_Object, total=False):
     spec: _PolicySpec | None
 
 
-# Each kind with its API group, since others use the same names: Knative, Calico, Antrea.
-KINDS: dict[str, tuple[str, Any]] = {
-    "Node": ("", list[_Node]),
-    "Service": ("", list[_Service]),
-    "EndpointSlice": ("discovery.k8s.io", list[_Slice]),
-    "Endpoints": ("", list[_Endpoints]),
-    "Pod": ("", list[_Pod]),
-    "Namespace": ("", list[_Namespace]),
-    "NetworkPolicy": ("networking.k8s.io", list[_Policy]),
-    "Ingress": ("networking.k8s.io", list[_IngressObject]),
-    "Deployment": ("apps", list[_Workload]),
-    "StatefulSet": ("apps", list[_Workload]),
+_SHAPES: dict[str, Any] = {
+    "Node": list[_Node],
+    "Service": list[_Service],
+    "EndpointSlice": list[_Slice],
+    "Endpoints": list[_Endpoints],
+    "Event": list[_Event],
+    "Pod": list[_Pod],
+    "NetworkPolicy": list[_Policy],
+    "Ingress": list[_IngressObject],
+    **dict.fromkeys(WORKLOAD_KINDS, list[_Workload]),
 }
 
 
 @cache
-def adapter(kind: str) -> TypeAdapter[Any]:
+def adapter(kind: str | None) -> TypeAdapter[Any]:
     """A validator of a list of such objects."""
-    return TypeAdapter(KINDS[kind][1], config=ConfigDict(coerce_numbers_to_str=True))
+    shape = _SHAPES.get(kind or "", list[_Loose])
+    return TypeAdapter(shape, config=ConfigDict(coerce_numbers_to_str=True))

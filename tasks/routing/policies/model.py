@@ -3,22 +3,14 @@
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Literal, NamedTuple
 
-from tasks.routing.model import SILENCE, parse_ip
-from tasks.routing.pods import Pod
+from tasks.routing.model.pods import Pod
+from tasks.routing.model.services import SILENCE, parse_ip
 from tasks.routing.policies.ports import ALL, LAST, Ports, Range, union
-from tasks.runtime.objects import Object, annotations_of, name_of
-from tasks.runtime.selectors import matches
+from tasks.runtime.values.objects import Object, annotations_of, name_of
+from tasks.runtime.values.refs import ObjectRef
+from tasks.runtime.values.selectors import matches
 
 Direction = Literal["ingress", "egress"]
-
-# API groups with policy kinds of their own, which are not evaluated.
-OTHER_POLICY_GROUPS = {
-    "cilium.io": "Cilium",
-    "projectcalico.org": "Calico",
-    "crd.projectcalico.org": "Calico",
-    "crd.antrea.io": "Antrea",
-    "policy.networking.k8s.io": "the admin network policy API",
-}
 
 
 class Block(NamedTuple):
@@ -65,6 +57,10 @@ class NetworkPolicy(NamedTuple):
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef("NetworkPolicy", self.namespace, self.name)
+
 
 def read_policy(obj: Object, namespace: str) -> NetworkPolicy:
     spec, name = obj.get("spec") or {}, name_of(obj)
@@ -78,11 +74,11 @@ def read_policy(obj: Object, namespace: str) -> NetworkPolicy:
         for direction, side in sides.items()
         if direction.title() in types
     }
-    selector = _checked(spec.get("podSelector")) or {}
+    selector = checked(spec.get("podSelector")) or {}
     return NetworkPolicy(namespace, name, selector, rules, annotations_of(obj).get(SILENCE) or "")
 
 
-def _checked(selector: Object | None) -> Object | None:
+def checked(selector: Object | None) -> Object | None:
     matches(selector, {})  # refuses a malformed one now, while its object is known
     return selector
 
@@ -104,6 +100,4 @@ def _peer(raw: Object) -> Peer:
         cidrs = [block["cidr"], *(block.get("except") or ())]
         network, *excepted = (ip_network(cidr, strict=False) for cidr in cidrs)
         return Peer({}, None, Block(network, tuple(excepted)))
-    return Peer(
-        _checked(raw.get("podSelector")) or {}, _checked(raw.get("namespaceSelector")), None
-    )
+    return Peer(checked(raw.get("podSelector")) or {}, checked(raw.get("namespaceSelector")), None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tasks.runtime.objects import Object
+from tasks.runtime.values.objects import Object
 
 LAST = 65535
 
@@ -39,6 +39,15 @@ def common(ours: Ports, theirs: Ports) -> Ports:
         for b in theirs
         if a.protocol == b.protocol and a.first <= b.last and b.first <= a.last
     )
+
+
+def without(ours: Ports, theirs: Ports) -> Ports:
+    for protocol, first, last in theirs:
+        others = tuple(each for each in ALL if each.protocol != protocol)
+        ours = common(
+            ours, (*others, Range(protocol, 1, first - 1), Range(protocol, last + 1, LAST))
+        )
+    return tuple(each for each in ours if each.first <= each.last)
 
 
 def as_json(ports: Ports) -> Object | str:

@@ -2,7 +2,7 @@
 
 import random
 
-from tasks.routing.model import LEGACY_HINTS, TOPOLOGY_MODE
+from tasks.routing.model.services import LEGACY_HINTS, TOPOLOGY_MODE
 from tests.tasks.routing.objects import endpoint, endpoint_slice, node, service
 
 ZONES = {"a": "zone-a", "a2": "zone-a", "b": "zone-b", "x": ""}

@@ -2,13 +2,12 @@
 
 import json
 import zlib
-from dataclasses import asdict
 
-from tasks.routing.audit import audit
+from tasks.routing.checks.audit import audit
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import SERVICE_LABEL, ZONE_LABEL
-from tasks.routing.nodes import Nodes
-from tasks.routing.table import rows
+from tasks.routing.model.services import SERVICE_LABEL, ZONE_LABEL
+from tasks.routing.proxy.nodes import Nodes
+from tasks.routing.queries.table import rows
 from tests.support.fleet import invoke
 
 CONDITIONS = {
@@ -149,4 +148,60 @@ def table_of(objects, minor=None):
 def audit_of(objects, minor=None):
     inventory = Inventory(objects)
     nodes = Nodes(inventory.nodes.values(), minor)
-    return asdict(audit(inventory, inventory.in_namespace(None), nodes, overload=2.0))
+    return audit(inventory, inventory.in_namespace(None), nodes, overload=2.0).as_json()
+
+
+def workload(
+    name="web", labels=None, ports=(8080,), *, kind="Deployment", namespace="shop", **more
+):
+    """`more` goes into its spec, except for `status`."""
+    made = pod(labels=labels or {"app": name}, ports=ports)
+    labels, containers = made["metadata"]["labels"], made["spec"]["containers"]
+    template = {"metadata": {"labels": labels}, "spec": {"containers": containers}}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"namespace": namespace, "name": name},
+        "status": more.pop("status", {}),
+        "spec": {"selector": {"matchLabels": labels}, "template": template, **more},
+    }
+
+
+def custom(api_version, kind, name="it", namespace=None, **spec):
+    metadata = {"name": name, **({"namespace": namespace} if namespace else {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def webhook(name="web", namespace="shop", port=80, **fields):
+    hook = {
+        "name": "guard.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": namespace, "name": name, "port": port}},
+        "rules": [
+            {
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "operations": ["CREATE"],
+                "resources": ["pods"],
+            }
+        ],
+    }
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "guard"},
+        "webhooks": [hook | fields],
+    }
+
+
+def findings_of(objects, *flags):
+    """Each as one line, worst first."""
+    return [
+        f"{each['severity']} {each['code']} {each['subject']}: {each['message']}"
+        for each in answer(objects, "audit", *flags)["findings"]
+    ]
+
+
+def assert_one(found, start, words=""):
+    assert [(line[: len(start)], words in line) for line in found] == [(start, True)], found

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import click
 
-from tasks.routing.model import join_address
-from tasks.runtime.objects import ENDPOINT_SLICES, NAMESPACES, NODES, SERVICES
+from tasks.routing.model.services import join_address
+from tasks.runtime.values.objects import ENDPOINT_SLICES, NAMESPACES, NODES, SERVICES
 from tests.tasks.routing.generated import SERVICE_RANGES, ZONES, generate
 from workers.local import binaries
 from workers.local.processes import ProcessGroup, free_port

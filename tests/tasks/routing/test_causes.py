@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.routing.model import EXCLUDED_LABEL, SILENCE, SLICE_CONTROLLER
+from tasks.routing.model.services import EXCLUDED_LABEL, SILENCE, SLICE_CONTROLLER
 from tests.tasks.routing.objects import (
     answer,
     endpoint,
@@ -309,9 +309,11 @@ def test_what_a_container_printed_is_not_repeated():
 
 
 def test_it_says_what_it_did_not_look_at():
-    notes = " ".join(answer([web(), managed(of("web-0"))], "audit")["notes"])
-    assert "Did not look at Nodes" in notes
-    assert "Did not look at Pods, NetworkPolicies and Ingresses" in notes
+    objects = [web(internalTrafficPolicy="Local"), web(name="api"), managed(of("web-0"))]
+    assert [gap["what"] for gap in answer(objects, "audit")["notChecked"]] == [
+        "Pods, workloads, NetworkPolicies, Ingresses and webhooks",
+        "Local policies and hints of shop/web",
+    ]
 
 
 def test_endpoints_stand_in_for_slices_and_a_service_is_found_by_address():

@@ -6,7 +6,9 @@ import pytest
 import yaml
 
 from tasks.routing.settings import RoutingSettings
+from tests.support.fleet import invoke
 from tests.tasks.routing.objects import (
+    as_list,
     endpoint,
     endpoint_slice,
     node,
@@ -111,12 +113,17 @@ def test_fail_on_sets_the_status(flags, status):
     assert routing("audit", *flags.split()).exit_code == status
 
 
-def test_deliberate_cases_do_not_bury_faults():
+def test_the_worst_comes_first_and_the_text_ends_with_what_was_not_checked():
     lines = routing("audit").stdout.splitlines()
-    assert lines[:2] == ["shop/web", "  error internal-local-drop"]
-    assert "  info no-endpoints: lab/idle and shop/idle" in lines
-    assert lines[-1] == "4 Services on 3 nodes (1 more not proxied): 1 error, 1 warning, 2 info."
-    assert routing("audit", "--show-all").stdout.count("scaled to zero") == 2
+    assert lines[2].startswith("error     routing  internal-local-drop  service/shop/web")
+    assert lines[-4:-1] == ["1 error, 1 warning, 2 info. Checked: 5 Services.", "", "Not checked:"]
+
+
+def test_check_finds_what_the_audit_finds():
+    checked = invoke("check", "routing", "-f-", "-ojson", stdin=json.dumps(as_list(CLUSTER)))
+    audited = json.loads(routing("audit", "-ojson").stdout)
+    assert checked.exit_code == 1
+    assert json.loads(checked.stdout) == {key: audited[key] for key in ("findings", "notChecked")}
 
 
 def test_the_table_is_one_list_however_it_is_batched(monkeypatch):

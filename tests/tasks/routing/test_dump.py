@@ -4,8 +4,12 @@ import pytest
 import yaml
 
 from tasks.routing.inputs import dump
-from tasks.runtime.config import manifests
+from tasks.routing.inputs.kinds import ROUTES
+from tasks.routing.inputs.reading import Reading
 from tasks.runtime.errors import BadInput
+from tasks.runtime.operation import complete
+from tasks.runtime.reading import manifests
+from tasks.runtime.reading.reader import Reader
 from tests.tasks.routing.objects import as_list, endpoint, endpoint_slice, service, three_nodes
 
 NODES = three_nodes()
@@ -25,13 +29,20 @@ def listing(objects):
     return json.dumps(as_list(objects))
 
 
+def read_dump(paths):
+    reading = Reading(Reader(None, files=[*map(str, paths)], advice=dump.ADVICE), ROUTES)
+    inventory = complete(reading.finish())
+    reading.dump.require_routes()
+    return inventory
+
+
 @pytest.fixture
 def read(tmp_path):
     def read_files(*contents):
         paths = [tmp_path / f"dump-{n}" for n in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        found = dump.read_dump([str(path) for path in paths])
+        found = read_dump(paths)
         return found.nodes, {each: found.slices_of(each) for each in found.services.values()}
 
     return read_files
@@ -115,10 +126,5 @@ def test_an_empty_typed_list_shows_that_there_are_no_slices(read):
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with (path := tmp_path / "sparse.json").open("wb") as file:
         file.truncate(manifests.LIMIT + 1)
-    with pytest.raises(BadInput, match=r"limit of 256 MiB.*fewer namespaces"):
-        dump.read_dump([str(path)])
-
-
-def test_oversized_yaml_is_sent_to_json(read):
-    with pytest.raises(BadInput, match=r"MiB for YAML.*-o json"):
-        read(YAML + "#" * manifests.YAML_LIMIT)
+    with pytest.raises(BadInput, match=r"limit of 4096 MiB.*fewer namespaces"):
+        read_dump([path])

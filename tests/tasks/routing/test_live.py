@@ -1,25 +1,28 @@
 """Against the real API server and EndpointSlice controller."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from tasks.routing.inputs.cluster import NETWORK_POLICIES
-from tasks.routing.model import SERVICE_LABEL, SILENCE, TOPOLOGY_MODE
+from tasks.routing.inputs.kinds import ADMIN_POLICIES, CALLERS, CNI_POLICIES, NETWORK_POLICIES
+from tasks.routing.model.services import SERVICE_LABEL, SILENCE, TOPOLOGY_MODE
 from tasks.routing.tasks import AUDIT, FINDINGS, SYSTEM
-from tasks.runtime.objects import (
+from tasks.runtime.system import EVERYTHING
+from tasks.runtime.values.objects import (
     ENDPOINT_SLICES,
     EVENTS,
     INGRESSES,
     NODES,
     PODS,
     SERVICES,
+    STATEFUL_SETS,
     Resource,
 )
-from tasks.runtime.system import EVERYTHING
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.routing.objects import (
+    custom,
     endpoint,
     endpoint_slice,
     ingress,
@@ -27,6 +30,8 @@ from tests.tasks.routing.objects import (
     pod,
     policy,
     service,
+    webhook,
+    workload,
 )
 from workers.sandbox.kubelet import READY
 
@@ -205,17 +210,17 @@ def test_causes_are_named_with_the_rights_that_there_are(
     address = kube.get(SERVICES, namespace, "shut")["spec"]["clusterIP"]
     text = ask("explain", address, "--from", "web").stdout
     assert "denied on 8080/TCP" in text
-    assert "Did not look at Nodes: listing them is not allowed" in text
+    assert "routing: Nodes. There is no right to list them" in text
     statuses = [
         ask("reach", "--from", "web", "--to", f"svc/{n}").exit_code for n in ("wide", "shut")
     ]
     assert statuses == [0, 1]
     assert "needs the Nodes" in ask("what-if").stderr
 
-    assert codes(audited(read_pods=True)) == faults
-    unasked = audited()
+    assert codes(audited()) == faults
+    unasked = audited(read_pods=False)
     assert "shut" not in codes(unasked)
-    assert "routing.read_pods is off" in " ".join(unasked["notes"])
+    assert "routing.read_pods is off" in unasked["notChecked"][0]["why"]
 
 
 def test_a_misspelt_service_gets_a_suggestion(fleet, namespace, break_service):
@@ -250,7 +255,6 @@ def test_a_dead_service_is_an_error_until_it_heals_or_goes(fleet, kube, namespac
 
     (finding,) = after_audit()
     assert (finding.code, finding.severity) == ("no-ready-endpoints", "error")
-    assert f"kubetend routing explain {namespace}/web" in finding.action
     assert after_audit() == [finding], "it keeps its age"
     break_service("ready")
     assert not after_audit()
@@ -288,3 +292,78 @@ def test_beat_runs_the_audit_again(make_fleet, nodes, kube, namespace, break_ser
     eventually(lambda: reasons(kube, namespace))
     break_service("draining")
     eventually(lambda: ("Warning", "TerminatingFallback", "web") in reasons(kube, namespace))
+
+
+def test_a_workload_says_why_it_has_no_pods(make_fleet, sandbox, kube, namespace):
+    sandbox.kubectl(
+        "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted"
+    )
+    kube.create(STATEFUL_SETS, workload(kind="StatefulSet", namespace=namespace))
+    kube.create(SERVICES, service(namespace=namespace, clusterIP=""))
+    fleet = make_fleet(systems=["routing"])
+
+    def refused():
+        report = json.loads(fleet.invoke("routing", "audit", "-n", namespace, "-ojson").stdout)
+        assert "Guessed from the API server's version" in report["notes"][0]
+        return [f["code"] for f in report["findings"] if "violates PodSecurity" in f["message"]]
+
+    eventually(lambda: refused() == ["pods-not-created"])
+
+
+def test_a_dead_webhook_is_critical_in_the_namespaces_that_it_blocks(
+    fleet, kube, namespace, break_service
+):
+    (hooks,) = (each for each in CALLERS if each.kind.startswith("Validating"))
+    narrow = {"objectSelector": {"matchLabels": {"guarded-by": namespace}}}
+    made = kube.create(hooks, webhook(namespace=namespace, **narrow))
+    try:
+        result = fleet.invoke("check", "routing", "-n", "kube-public", "-ojson")
+        fleet.run(AUDIT, EVERYTHING)
+    finally:
+        kube.delete(hooks, made)
+    (finding,) = json.loads(result.stdout)["findings"]
+    assert (finding["severity"], finding["subject"]) == ("critical", f"service/{namespace}/web")
+    assert "refuses CREATE of pods, within its objectSelector" in finding["message"]
+    assert finding["message"] in [each.message for each in stored_findings(fleet, SYSTEM)]
+
+
+def test_the_clusters_other_policy_kinds_are_read(fleet, sandbox, kube, namespace, deploy):
+    deploy("ab")
+    (definitions,) = (each for each in CALLERS if each.kind == "CustomResourceDefinition")
+    cilium, admin = CNI_POLICIES["Cilium"][0], ADMIN_POLICIES[0]
+    made = []
+
+    def install(resource, version, spec):
+        schema = {
+            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        }
+        metadata = {
+            "name": f"{resource.plural}.{resource.group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
+        }
+        definition = {
+            "group": resource.group,
+            "names": {"kind": resource.kind, "plural": resource.plural},
+            "scope": "Namespaced" if resource.namespaced else "Cluster",
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        }
+        made.append(kube.create(definitions, {"metadata": metadata, "spec": definition}))
+        sandbox.kubectl("wait", "--for=condition=Established", f"crd/{metadata['name']}")
+        home = namespace if resource.namespaced else None
+        obj = custom(f"{resource.group}/{version}", resource.kind, "it", home, **spec)
+        kube.create(replace(resource, version=version), obj)
+
+    def allowed():
+        ends = ("--from", "web-0", "--to", "web-1", "-n", namespace, "-ojson")
+        return json.loads(fleet.invoke("routing", "reach", *ends).stdout)[0]["allowed"]
+
+    try:
+        assert allowed() is True
+        install(cilium, "v2", {"endpointSelector": {}, "egress": [{}]})
+        eventually(lambda: allowed() is None)
+        rules = [{"action": "Deny", "from": [{"namespaces": {}}]}]
+        install(admin, "v1alpha1", {"priority": 1, "subject": {"namespaces": {}}, "ingress": rules})
+        eventually(lambda: allowed() is False)
+    finally:
+        for each in made:
+            sandbox.kubectl("delete", "crd", each["metadata"]["name"])

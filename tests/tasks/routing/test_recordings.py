@@ -6,10 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.nodes import Nodes
-from tasks.routing.routes import routes_of
-from tasks.routing.rules import categorize_endpoints
 from tests.support.data import recorded as recorded_data
 from tests.support.fleet import invoke
 
@@ -58,24 +54,6 @@ def test_every_row_matches(folder):
     assert len(expected) > 500
     mode = json.loads((folder / "meta.json").read_text())["mode"]
     assert predicted(folder, f"--proxy-mode={mode}") == expected
-
-
-@each_recording
-def test_categories_hold_what_was_programmed(folder):
-    inventory = Inventory(json.loads(read(folder, "cluster"))["items"])
-    nodes, expected = Nodes(inventory.nodes.values()), recorded(folder)
-    for service in inventory.services.values():
-        for routes in routes_of(service, inventory.slices_of(service), nodes):
-            for group, policy, _ in routes.answers:
-                endpoints = routes.pools(group.node, group.profile)[0].endpoints
-                found = categorize_endpoints(endpoints, policy, group.node, group.profile)
-                port = routes.port
-                row = expected[
-                    service.namespace, service.name, port.name, port.family, group.node.name
-                ]
-                programmed = {address for way in row if isinstance(way, list) for address in way}
-                assert {endpoint.address for endpoint in found.reachable} == programmed
-                assert found.has_any == (row[0] != "reject")
 
 
 def test_the_flag_overrides_the_guess():

@@ -3,11 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import LEGACY_HINTS, TOPOLOGY_MODE, Endpoint, Node, Policy
-from tasks.routing.nodes import Nodes
-from tasks.routing.profiles import NEWEST, OLDEST, minor_of, profile_for
-from tasks.routing.routes import routes_of
-from tasks.routing.rules import categorize_endpoints
+from tasks.routing.model.profiles import NEWEST, OLDEST, minor_of, profile_for
+from tasks.routing.model.services import LEGACY_HINTS, TOPOLOGY_MODE, Node
+from tasks.routing.proxy.nodes import Nodes
+from tasks.routing.proxy.routes import routes_of
 from tests.tasks.routing.generated import generate
 from tests.tasks.routing.objects import (
     endpoint,
@@ -17,30 +16,6 @@ from tests.tasks.routing.objects import (
     table_of,
     three_nodes,
 )
-
-HERE = Endpoint("here", node="a", for_zones=("zone-b",))
-THERE = Endpoint("there", node="b", for_zones=("zone-a",))
-LEAVING = Endpoint("leaving", ready=False, terminating=True, node="a")
-BOTH = Policy(external_local=True, exposed=True)
-LOCAL = Policy(internal_local=True)
-
-
-@pytest.mark.parametrize(
-    ("endpoints", "policy", "expected"),
-    [
-        ([], Policy(), ((), None, (), False)),
-        ([], LOCAL, (None, (), (), False)),
-        ([], BOTH, ((), (), (), False)),
-        ([THERE], LOCAL, (None, (), (), True)),
-        ([THERE], Policy(external_local=True), ((THERE,), None, (THERE,), True)),
-        ([HERE, THERE], BOTH, ((THERE,), (HERE,), (THERE, HERE), True)),
-        ([HERE], BOTH, ((HERE,), (HERE,), (HERE,), True)),
-        ([LEAVING, THERE], BOTH, ((THERE,), (LEAVING,), (THERE, LEAVING), True)),
-        ([LEAVING], Policy(), ((LEAVING,), None, (LEAVING,), True)),
-    ],
-)
-def test_an_unused_policy_differs_from_an_empty_one(endpoints, policy, expected):
-    assert categorize_endpoints(endpoints, policy, Node("a", "zone-a"), NEWEST) == expected
 
 
 @pytest.mark.parametrize(

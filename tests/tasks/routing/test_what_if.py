@@ -2,7 +2,7 @@
 
 import pytest
 
-from tasks.routing.model import HEADLESS_LABEL, PROXY_NAME_LABEL
+from tasks.routing.model.services import HEADLESS_LABEL, PROXY_NAME_LABEL
 from tests.tasks.routing.objects import (
     answer,
     endpoint,

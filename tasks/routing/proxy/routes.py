@@ -5,26 +5,26 @@ from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from tasks.routing.model import (
+from tasks.routing.model.profiles import Profile
+from tasks.routing.model.services import (
     PROXY_NAME_LABEL,
     Endpoint,
     Node,
-    Policy,
     Port,
     Service,
     Slice,
+    TrafficPolicy,
     join_address,
 )
-from tasks.routing.nodes import Group, Nodes
-from tasks.routing.profiles import Profile
-from tasks.routing.rules import Pool, Route, Rule, Traffic, surviving_copy
+from tasks.routing.proxy.nodes import Group, Nodes
+from tasks.routing.proxy.rules import Pool, Route, Rule, Traffic, surviving_copy
 
 _MOST_SLICES_PERMUTED = 4
 
 
 class Answer(NamedTuple):
     group: Group
-    policy: Policy
+    policy: TrafficPolicy
     traffic: Traffic
 
 
@@ -54,7 +54,7 @@ class PortRoutes:
         if self.service.internal_local or self.service.external_local:
             apart.update(endpoint.node for endpoint in self.copies)
         zones = {"", *self.pool.by_zone_hint} if self.pool.by_zone_hint else ()
-        policies: dict[Profile, Policy] = {}
+        policies: dict[Profile, TrafficPolicy] = {}
         answers = []
         for group in nodes.groups(apart, zones):
             node, profile = group.node, group.profile

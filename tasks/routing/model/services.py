@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
-from tasks.routing.profiles import HintGate, Profile
+from tasks.routing.model.profiles import HintGate, Profile
+from tasks.runtime.values.refs import ObjectRef
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
 SERVICE_LABEL = "kubernetes.io/service-name"
@@ -18,6 +19,8 @@ EXCLUDED_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 SLICE_CONTROLLER = "endpointslice-controller.k8s.io"
 
 _SERVICE_NAME = re.compile(r"(?:[^.]+\.)?([^.]+)\.([^.]+)\.svc(?:\.cluster\.local)?\.?")
+
+Selector = tuple[tuple[str, str], ...]
 
 AUTO = ("Auto", "auto")
 DISABLED = ("", "Disabled", "disabled")
@@ -77,7 +80,7 @@ class ServicePort(NamedTuple):
     target: int | str
 
 
-class Policy(NamedTuple):
+class TrafficPolicy(NamedTuple):
     """A Service port as one version of kube-proxy understands it."""
 
     internal_local: bool = False
@@ -124,7 +127,7 @@ class Service:
     unproxied: str  # why kube-proxy writes no rules for it, if so
     has_headless_label: bool  # for which it writes none before 1.36
     headless: bool
-    selector: tuple[tuple[str, str], ...]
+    selector: Selector
     declared: tuple[ServicePort, ...]
     publishes_unready: bool
     external_name: str
@@ -137,10 +140,15 @@ class Service:
     topology_mode: str | None
     distribution: str
     silence: str
+    unapplied: bool = False  # a manifest, of which no controller has made anything yet
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef("Service", self.namespace, self.name)
 
     @property
     def alias_of(self) -> tuple[str, str] | None:
@@ -153,7 +161,7 @@ class Service:
         """The topology annotation in force. The older one wins, even when it is empty."""
         return (self.topology_mode or "") if self.legacy_hints is None else self.legacy_hints
 
-    def policy(self, port: Port, profile: Profile) -> Policy:
+    def policy(self, port: Port, profile: Profile) -> TrafficPolicy:
         match profile.hint_gate:
             case HintGate.LEGACY_AUTO:
                 allowed = self.legacy_hints in AUTO
@@ -161,7 +169,7 @@ class Service:
                 allowed = self.mode not in DISABLED
             case HintGate.OPEN:
                 allowed = True
-        return Policy(
+        return TrafficPolicy(
             self.internal_local,
             self.external_local and (self.type != "ClusterIP" or profile.local_external_ips),
             bool(port.node_port or port.external_addresses(profile)),

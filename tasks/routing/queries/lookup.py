@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import Node, Service, parse_ip
-from tasks.routing.nodes import Nodes
-from tasks.routing.pods import Pod
-from tasks.routing.profiles import Mode
-from tasks.routing.wording import listed
-from tasks.runtime.errors import BadInput, Refused
-from tasks.runtime.text import did_you_mean
+from tasks.routing.inputs.kinds import WORKLOAD_KINDS
+from tasks.routing.model.pods import Pod
+from tasks.routing.model.profiles import Mode
+from tasks.routing.model.services import Node, Service, parse_ip
+from tasks.routing.model.wording import listed
+from tasks.routing.proxy.nodes import Nodes
+from tasks.runtime.errors import BadInput
+from tasks.runtime.values.text import did_you_mean
 
 _MOST_CHOICES = 10
 _KINDS = {
@@ -20,6 +21,14 @@ _KINDS = {
     "services": "Service",
     "pod": "Pod",
     "pods": "Pod",
+    **{
+        name: kind
+        for kind in WORKLOAD_KINDS
+        for name in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}.apps")
+    },
+    "deploy": "Deployment",
+    "sts": "StatefulSet",
+    "ds": "DaemonSet",
 }
 _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([^:]+)")
 
@@ -35,23 +44,15 @@ class Reference(NamedTuple):
         return parse_ip(self.name) is not None
 
 
-def require_nodes(inventory: Inventory) -> None:
-    if not inventory.knows("Node", None):
-        raise BadInput(
-            f"This needs the Nodes, but {inventory.why_unread}. `routing audit`, `explain` and "
-            "`reach` work without them."
-        )
-
-
 def nodes(inventory: Inventory, minor: int | None, mode: Mode, only: str | None = None) -> Nodes:
-    known, assumed = inventory.nodes, not inventory.knows("Node", None)
+    """Without Nodes, those that the endpoints name stand in, and one more for all others."""
+    known, assumed = inventory.nodes, not inventory.nodes
     if assumed:
         slices = (each for s in inventory.services.values() for each in inventory.slices_of(s))
         known = {e.node: Node(e.node, e.zone) for each in slices for e in each.endpoints if e.node}
         other = only or ("any other node" if known else "any node")
         known.setdefault(other, Node(other))
-    if not known:
-        raise Refused("The cluster has no Nodes, so nothing routes traffic. Check the context.")
+        known = {name: n._replace(kubelet=inventory.server_version) for name, n in known.items()}
     if only is not None:
         check_known("node", only, set(known))
     return Nodes([known[only]] if only else known.values(), minor, mode, assumed=assumed)
@@ -62,8 +63,8 @@ def check_known(noun: str, name: str, known: set[str]) -> None:
         raise BadInput(f"There is no {noun} {name!r}. {_suggest(name, known)}")
 
 
-def services_of_dump(inventory: Inventory, namespace: str | None) -> list[Service]:
-    if not (services := inventory.in_namespace(namespace)) and namespace:
+def services_in(inventory: Inventory, namespace: str | None, *, of_files: bool) -> list[Service]:
+    if not (services := inventory.in_namespace(namespace)) and namespace and of_files:
         advice = _suggest(namespace, {known for known, _ in inventory.services})
         raise BadInput(f"The dump has no Service in namespace {namespace!r}. {advice}")
     return services
@@ -83,8 +84,10 @@ def parse_reference(text: str, flag: str | None, *, strict: bool = True) -> Refe
         return Reference(None, flag if strict else None, str(ip), port)
     *prefixes, name = rest.split("/")
     kind = _KINDS[prefixes.pop(0)] if prefixes and prefixes[0] in _KINDS else None
+    if not kind and prefixes[1:] and prefixes[-1] in _KINDS:  # as answers name a template
+        kind = _KINDS[prefixes.pop()]
     namespace = "/".join(prefixes)
-    if not namespace and kind != "Pod":
+    if not namespace and kind in (None, "Service"):
         name, namespace = [*name.split("."), ""][:2]
     if strict and namespace and flag and namespace != flag:
         raise BadInput(f"{text!r} is in namespace {namespace}, but -n says {flag}. Give only one.")
@@ -129,6 +132,8 @@ def narrowed(found: Service, wanted: Reference) -> Service:
 
 def pod(inventory: Inventory, wanted: Reference) -> Pod:
     """An address that no pod has is taken to be outside the cluster."""
+    if wanted.kind in WORKLOAD_KINDS:
+        return _pod_of_workload(inventory, wanted)
     if not (found := _pods(inventory, wanted)) and wanted.is_address:
         return Pod("", wanted.name, {}, (wanted.name,))
     names = {name for namespace, name in inventory.pods if wanted.namespace in (None, namespace)}
@@ -136,8 +141,27 @@ def pod(inventory: Inventory, wanted: Reference) -> Pod:
     return found[0]
 
 
+def _pod_of_workload(inventory: Inventory, wanted: Reference) -> Pod:
+    """One that runs, a ready one if possible; or else its template."""
+    alike = [
+        each
+        for (namespace, _), each in inventory.workloads.items()
+        if each.kind == wanted.kind and wanted.namespace in (None, namespace)
+    ]
+    found = [each.template for each in alike if each.name == wanted.name]
+    _check_one(
+        str(wanted.kind), wanted, [each.key for each in found], {each.name for each in alike}
+    )
+    own = (
+        pod
+        for pod in inventory.pods_in(found[0].namespace).matching(found[0].labels.items())
+        if pod.live and pod.name.startswith(f"{wanted.name}-")
+    )
+    return min(own, key=lambda pod: (not pod.ready, len(pod.labels), pod.name), default=found[0])
+
+
 def pod_or_service(inventory: Inventory, wanted: Reference) -> Pod | Service:
-    is_service = wanted.kind != "Pod" and bool(_services(inventory, wanted))
+    is_service = wanted.kind in (None, "Service") and bool(_services(inventory, wanted))
     if is_service and not wanted.kind and _pods(inventory, wanted):
         raise BadInput(f"{wanted.name!r} is both a Pod and a Service. Put pod/ or svc/ before it.")
     if is_service or wanted.kind == "Service":
@@ -153,7 +177,9 @@ def _check_one(kind: str, wanted: Reference, keys: list[str], names: set[str]) -
         raise BadInput(f"There is a {kind} {wanted.name!r} in {where}. Choose one with -n.")
     if not keys:
         where = f"namespace {wanted.namespace}" if wanted.namespace else "any namespace"
-        advice = _suggest(wanted.name, names) if names else "Check -n."
+        advice = (
+            _suggest(wanted.name, names) if names else "Check -n, and that such objects were read."
+        )
         raise BadInput(f"There is no {kind} {wanted.name!r} in {where}. {advice}")
 
 

@@ -1,11 +1,8 @@
 """Rules and their obstacles, in words."""
 
-from collections.abc import Iterable
-from itertools import islice
-
-from tasks.routing.model import ZONE_LABEL
-from tasks.routing.rules import Route, Rule, Unused
-from tasks.runtime.objects import Object
+from tasks.routing.model.services import ZONE_LABEL
+from tasks.routing.proxy.rules import Route, Rule, Unused
+from tasks.runtime.values.objects import Object
 
 _RULES = {
     Rule.NODE_HINTS: "Every ready endpoint has a node hint, and these are hinted for the node.",
@@ -54,16 +51,3 @@ def describe(route: Route) -> Object:
         "rule": route.rule.value,
         "reason": reason(route),
     }
-
-
-def some(names: Iterable[str], total: int, most: int = 3) -> str:
-    """`a, b, c and 4 more`. It takes no more of `names` than it shows."""
-    shown = list(islice(names, total if total <= most + 1 else most))
-    if total > len(shown):
-        shown.append(f"{total - len(shown):,} more")
-    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
-
-
-def listed(names: Iterable[str], most: int = 3) -> str:
-    distinct = dict.fromkeys(names)
-    return some(distinct, len(distinct), most)

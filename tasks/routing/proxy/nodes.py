@@ -9,10 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from tasks.routing import profiles
-from tasks.routing.model import HEADLESS_LABEL, Node, Service
-from tasks.routing.profiles import Mode, Profile
-from tasks.runtime.text import plural
+from tasks.routing.model import profiles
+from tasks.routing.model.profiles import Mode, Profile
+from tasks.routing.model.services import HEADLESS_LABEL, Node, Service
+from tasks.runtime.values.text import plural
 
 
 class Group(NamedTuple):
@@ -124,6 +124,11 @@ class Nodes:
         notes = []
         if self._proxy_minor is not None:
             notes.append(f"Assuming kube-proxy 1.{self._proxy_minor} on every node, as asked.")
+        elif minors and self.assumed:
+            notes.append(
+                f"Guessed from the API server's version: kube-proxy 1.{minors[0]}. "
+                "--proxy-version overrides this."
+            )
         elif minors:
             guesses = ", ".join(f"1.{minor} on {plural(counts[minor], 'node')}" for minor in minors)
             notes.append(

@@ -41,6 +41,7 @@ _CHANGES: tuple[dict[str, Any], ...] = (
     {"since": 31, "hint_gate": HintGate.OPEN},
     {"since": 34, "node_hints": True},
     {"since": 36, "live_duplicate_wins": True, "split_labels": True},
+    {"since": 37},  # chooses endpoints as 1.36 does
 )
 PROFILES = tuple(accumulate(_CHANGES, lambda last, new: replace(last, **new), initial=Profile(25)))
 OLDEST, NEWEST = PROFILES[0], PROFILES[-1]

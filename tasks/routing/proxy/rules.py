@@ -6,8 +6,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from tasks.routing.model import Endpoint, Node, Policy
-from tasks.routing.profiles import Profile
+from tasks.routing.model.profiles import Profile
+from tasks.routing.model.services import Endpoint, Node, TrafficPolicy
 
 Action = Literal["forward", "drop", "reject", "ambiguous"]
 Endpoints = tuple[Endpoint, ...]
@@ -60,15 +60,6 @@ class Traffic(NamedTuple):
     external_from_node: Route | None
 
 
-class Categories(NamedTuple):
-    """None means that the port never uses that policy; empty, that the policy finds nothing."""
-
-    cluster: Endpoints | None
-    local: Endpoints | None
-    reachable: Endpoints
-    has_any: bool  # anywhere in the cluster, even if this node reaches none
-
-
 _REJECT = Route("reject", Rule.NO_ENDPOINT)
 _DROP = Route("drop", Rule.NO_LOCAL_ENDPOINT)
 
@@ -85,7 +76,7 @@ class Pool:
         self._all_have_zone_hints = all(e.for_zones for e in self.ready)
         self._all_have_node_hints = all(e.for_nodes for e in self.ready)
 
-    def traffic(self, policy: Policy, node: Node, profile: Profile) -> Traffic:
+    def traffic(self, policy: TrafficPolicy, node: Node, profile: Profile) -> Traffic:
         cluster = self.cluster_route(policy, node, profile)
         local = self.local_route(node, profile) if policy.uses_local else cluster
         if profile.ipvs and local.action == "drop":
@@ -99,7 +90,7 @@ class Pool:
         # IPVS has one virtual server for an address, whoever the client is.
         return Traffic(internal, external, external if profile.ipvs else cluster)
 
-    def cluster_route(self, policy: Policy, node: Node, profile: Profile) -> Route:
+    def cluster_route(self, policy: TrafficPolicy, node: Node, profile: Profile) -> Route:
         if not self.ready:
             if self.draining and profile.draining_fallback:
                 return Route("forward", Rule.TERMINATING, self.draining)
@@ -132,7 +123,7 @@ class Pool:
             return Unused.NODE_HINTS_PARTIAL
         return None if node.name in self.by_node_hint else Unused.NODE_NOT_HINTED
 
-    def _zone_hint_obstacle(self, node: Node, policy: Policy) -> Unused | None:
+    def _zone_hint_obstacle(self, node: Node, policy: TrafficPolicy) -> Unused | None:
         if not policy.zone_hints_allowed:
             return Unused.NOT_ENABLED
         if not self._all_have_zone_hints:
@@ -148,17 +139,6 @@ class Pool:
     @cached_property
     def _draining_by_node(self) -> dict[str, Endpoints]:
         return _index(self.draining, lambda e: (e.node,))
-
-
-def categorize_endpoints(
-    endpoints: Sequence[Endpoint], policy: Policy, node: Node, profile: Profile
-) -> Categories:
-    """The four results of kube-proxy's CategorizeEndpoints, for endpoints without duplicates."""
-    pool = Pool(endpoints)
-    cluster = pool.cluster_route(policy, node, profile).endpoints if policy.uses_cluster else None
-    local = pool.local_route(node, profile).endpoints if policy.uses_local else None
-    reachable = tuple(dict.fromkeys((cluster or ()) + (local or ())))
-    return Categories(cluster, local, reachable, pool.has_any(profile))
 
 
 def surviving_copy(copies: Iterable[Endpoint], node: Node, profile: Profile) -> Endpoint:

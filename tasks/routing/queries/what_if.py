@@ -8,15 +8,17 @@ from tasks.routing.checks.delivery import on_nodes
 from tasks.routing.checks.entrances import why_no_balancer_node
 from tasks.routing.checks.hints import HintChecks
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.lookup import check_known
-from tasks.routing.model import AUTO, Endpoint, Service, Slice
-from tasks.routing.nodes import Nodes
-from tasks.routing.profiles import caveat
-from tasks.routing.routes import Answer, PortRoutes, routes_of, why_skipped
-from tasks.routing.wording import listed
-from tasks.runtime.objects import Object
+from tasks.routing.model.profiles import caveat
+from tasks.routing.model.services import AUTO, Endpoint, Service, Slice
+from tasks.routing.model.wording import listed
+from tasks.routing.proxy.nodes import Nodes
+from tasks.routing.proxy.routes import Answer, PortRoutes, routes_of, why_skipped
+from tasks.routing.queries.lookup import check_known
+from tasks.runtime.findings.finding import Finding
+from tasks.runtime.values.refs import ObjectRef
 
 DOWN, DROPS, OVERLOAD = EFFECTS = ("down", "drops", "overload")
+_CODES = {DOWN: codes.WOULD_BE_DOWN, DROPS: codes.WOULD_DROP, OVERLOAD: codes.WOULD_OVERLOAD}
 _TRAFFIC = {"internal": "Traffic to the cluster IP", "external": "External traffic"}
 
 
@@ -41,21 +43,20 @@ class Change:
         self._hints_before = HintChecks(nodes, overload)
         self._hints_after = HintChecks(self._after, overload)
 
-    def effects(self, inventory: Inventory, services: Sequence[Service]) -> list[Object]:
-        """One entry for each Service that would be worse off, the worst first."""
+    def effects(self, inventory: Inventory, services: Sequence[Service]) -> list[Finding]:
+        """One finding for each Service that would be worse off, the worst first."""
         entries = []
         for service in services:
             if found := dict.fromkeys(self._on(service, inventory.slices_of(service))):
                 effect = min((effect for effect, _ in found), key=EFFECTS.index)
-                entries.append(
-                    {
-                        "namespace": service.namespace,
-                        "service": service.name,
-                        "effect": effect,
-                        "message": " ".join(message for _, message in found),
-                    }
-                )
-        return sorted(entries, key=lambda entry: EFFECTS.index(entry["effect"]))
+                message = " ".join(message for _, message in found)
+                details = {
+                    "namespace": service.namespace,
+                    "service": service.name,
+                    "effect": effect,
+                }
+                entries.append(_CODES[effect].about(service.ref, message, details=details))
+        return sorted(entries, key=lambda entry: EFFECTS.index(entry.details["effect"]))
 
     def _is_lost(self, endpoint: Endpoint) -> bool:
         if endpoint.node in self._before.by_name:
@@ -101,7 +102,7 @@ class Change:
         return left
 
 
-def single_points(inventory: Inventory, services: Sequence[Service]) -> list[Object]:
+def single_points(inventory: Inventory, services: Sequence[Service]) -> list[Finding]:
     """The nodes and zones that hold every endpoint of some Service's port."""
     held: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for service in services:
@@ -117,7 +118,11 @@ def single_points(inventory: Inventory, services: Sequence[Service]) -> list[Obj
                 if len(names) == 1 and (name := names.pop()):
                     held[kind, name][service.key] = None
     return [
-        {"kind": kind, "name": name, "services": list(keys)}
+        codes.SINGLE_POINT.about(
+            ObjectRef(kind, "", name),
+            f"Losing it takes down {listed(keys, 10)}.",
+            details={"kind": kind, "name": name, "services": list(keys)},
+        )
         for (kind, name), keys in sorted(held.items())
     ]
 
@@ -154,4 +159,4 @@ def _new_failures(earlier: list[PortRoutes], routes: PortRoutes) -> Iterator[tup
 
 def _overload(checks: HintChecks, routes: PortRoutes) -> str | None:
     problems = checks.problems(routes)
-    return next((message for code, message in problems if code is codes.ZONE_OVERLOAD), None)
+    return next((f.message for f in problems if f.code == codes.ZONE_OVERLOAD.name), None)

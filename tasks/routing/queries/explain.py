@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tasks.routing import reach
+from tasks.routing.checks.connections import connection
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import Endpoint, Node, Service, join_address
-from tasks.routing.nodes import Group, Nodes
-from tasks.routing.pods import Pod
+from tasks.routing.inputs.objects import UNAPPLIED
+from tasks.routing.model.pods import Pod
+from tasks.routing.model.services import Endpoint, Node, Service, join_address
 from tasks.routing.policies.ports import single
-from tasks.routing.routes import PortRoutes, routes_of, why_skipped
-from tasks.routing.rules import Route, Rule, Traffic
-from tasks.routing.wording import describe
-from tasks.runtime.objects import Object
+from tasks.routing.proxy.nodes import Group, Nodes
+from tasks.routing.proxy.routes import PortRoutes, routes_of, why_skipped
+from tasks.routing.proxy.rules import Route, Rule, Traffic
+from tasks.routing.proxy.wording import describe
+from tasks.routing.queries import reach
+from tasks.runtime.values.objects import Object
 
 _LeftOut = tuple[tuple[str, tuple[Endpoint, ...]], ...]  # each reason with its endpoints
 
@@ -20,10 +22,15 @@ _LOCAL_RULES = (Rule.LOCAL_READY, Rule.LOCAL_TERMINATING, Rule.NO_LOCAL_ENDPOINT
 _WORST_FIRST = ("drop", "reject", "ambiguous", "forward")
 
 
-def explain(inventory: Inventory, service: Service, nodes: Nodes, client: Pod | None) -> Object:
+def explain(
+    inventory: Inventory, service: Service, nodes: Nodes, client: Pod | None, port: str | None
+) -> Object:
     """With a client, `nodes` holds its node alone."""
     slices, unproxied = inventory.slices_of(service), nodes.why_unproxied(service)
-    ports = [] if inventory.endpoints_unknown(service) else routes_of(service, slices, nodes)
+    if service.unapplied:
+        unproxied = unproxied or UNAPPLIED
+    unknown = service.unapplied or inventory.endpoints_unknown(service)
+    ports = [] if unknown else routes_of(service, slices, nodes)
     published = [e for each in slices for e in each.endpoints] if service.headless else []
     return {
         "namespace": service.namespace,
@@ -35,15 +42,24 @@ def explain(inventory: Inventory, service: Service, nodes: Nodes, client: Pod | 
         "external_policy": "Local" if service.external_local else "Cluster",
         "ports": [_port(routes, nodes) for routes in ports],
         "dns_endpoints": [endpoint._asdict() for endpoint in published],
-        "from": client and _from(inventory, service, ports, client),
+        "selects": [pod.key for pod in inventory.selected(service)] if service.unapplied else [],
+        "from": client and _from(inventory, service, ports, client, port),
     }
 
 
 def _from(
-    inventory: Inventory, service: Service, ports: Sequence[PortRoutes], client: Pod
+    inventory: Inventory,
+    service: Service,
+    ports: Sequence[PortRoutes],
+    client: Pod,
+    port: str | None,
 ) -> Object:
     """The policies on the way to each endpoint that the client's node would choose."""
-    targets = reach.targets_of(inventory, service) if service.headless else []
+    targets = (
+        []
+        if service.ports and not service.unapplied
+        else reach.targets_of(inventory, service, port)
+    )
     for routes in ports:
         for endpoint in routes.answers[0].traffic.internal.endpoints:
             ip, _, number = endpoint.address.rpartition(":")
@@ -53,7 +69,7 @@ def _from(
         "pod": client.key,
         "node": client.node,
         "dns_problem": reach.dns_problem(inventory, client),
-        "connections": [reach.connection(inventory, client, target) for target in targets],
+        "connections": [connection(inventory, client, target) for target in targets],
     }
 
 

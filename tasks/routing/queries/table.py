@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from tasks.routing.inputs.inventory import Inventory
-from tasks.routing.model import Service
-from tasks.routing.nodes import Nodes
-from tasks.routing.routes import routes_of
-from tasks.routing.wording import describe
-from tasks.runtime.objects import Object
+from tasks.routing.model.services import Service
+from tasks.routing.proxy.nodes import Nodes
+from tasks.routing.proxy.routes import routes_of
+from tasks.routing.proxy.wording import describe
+from tasks.runtime.values.objects import Object
 
 
 def rows(inventory: Inventory, services: Iterable[Service], nodes: Nodes) -> Iterator[Object]:

@@ -1,0 +1,1 @@
+"""The fields of Kubernetes objects that routing depends on, as plain values."""

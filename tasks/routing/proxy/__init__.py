@@ -1,0 +1,1 @@
+"""What kube-proxy should program, for each Service port and node."""

@@ -1,0 +1,1 @@
+"""The questions that a user can ask, other than the audit."""
