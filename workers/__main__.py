@@ -13,7 +13,10 @@ def main() -> None:
     gc.set_threshold(200_000)  # imports and parsed JSON make many objects, and few cycles
     from workers.cli.main import main as run_command
 
-    run_command()
+    try:
+        run_command()
+    finally:
+        gc.freeze()  # or the exit would search a whole cluster's objects for cycles, and free them
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tasks.runtime import pause
-from tasks.runtime.objects import Object
+from tasks.runtime import identity, pause
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Permission
+from tasks.runtime.values.objects import Object
 from workers.systems import enabled
 
 _GROUP = "rbac.authorization.k8s.io"
@@ -31,7 +31,7 @@ class Account:
 def needs(settings: Settings) -> dict[str, list[Permission]]:
     """What each enabled system needs, and under `fleet` what all of them do."""
     systems = {system.name: [*system.permissions(settings)] for system in enabled(settings)}
-    return {"fleet": [pause.PERMISSION], **systems}
+    return {"fleet": [pause.PERMISSION, identity.PERMISSION], **systems}
 
 
 def places(permission: Permission, settings: Settings) -> list[str | None]:

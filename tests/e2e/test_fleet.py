@@ -9,8 +9,8 @@ import urllib.request
 import psutil
 import pytest
 
-from tasks.runtime.objects import CLAIMS, PODS
 from tasks.runtime.store.members import active_leader
+from tasks.runtime.values.objects import CLAIMS, PODS
 from tasks.volumes.annotations import job_of
 from tasks.volumes.tasks import RECONCILE
 from tests.support.history import History
@@ -35,23 +35,24 @@ def test_one_command_grows_a_statefulset(database, kube, namespace):
     db = database(flower={"basic_auth": "oncall:secret"}).create()
     fleet, port = db.fleet, free_port()
     assert fleet.invoke("status").exit_code == 3
-    assert "--standalone" in db.command("modify", "data=20Gi").stderr
+    assert "--standalone" in db.command("modify", "data=10Gi").stderr
     wait_for_flower(fleet.processes.start("flower", f"--port={port}"), f"http://127.0.0.1:{port}")
     fleet.start(workers=2)
     claims, pods = History(kube, CLAIMS, namespace), History(kube, PODS, namespace)
 
-    result = fleet.shell("volumes", "modify", "-n", namespace, "statefulset/db", "data=20Gi")
+    result = fleet.shell("volumes", "modify", "-n", namespace, "statefulset/db", "data=10Gi")
 
     assert result.returncode == 0, result.stderr
-    assert "db-2  data-db-2  done, 20Gi" in result.stderr
+    assert "db-2  data-db-2  done, 10Gi" in result.stderr
     db.assert_whole()
     assert most_pods_in_flight(claims.close()) == 1
     assert claims.deleted() + pods.close().deleted() == []
-    assert db.scale(4).capacities() == ["20Gi"] * 4
+    db.scale(4)
+    eventually(lambda: db.capacities() == ["10Gi"] * 4 and job_of(db.live()).phase == "done")
     reasons = {event["reason"] for event in db.events()}
-    assert reasons == {"VolumesStarted", "ModifyingVolume", "Recreated", "VolumesModified"}
-    status = json.loads(fleet.invoke("-o", "json", "status").stdout)
-    assert (len(status["workers"]), status["systems"][0]["summary"]) == (2, "1 done")
+    assert reasons == {"VolumesStarted", "ModifyingVolume", "VolumesModified"}
+    eventually(lambda: "1 done" in fleet.invoke("status").stdout)
+    assert len(json.loads(fleet.invoke("-o", "json", "status").stdout)["workers"]) == 2
 
     login = {"Authorization": "Basic " + base64.b64encode(b"oncall:secret").decode()}
     request = urllib.request.Request(f"http://127.0.0.1:{port}/api/tasks", headers=login)
@@ -132,7 +133,16 @@ def test_two_fleets_on_separate_redis_servers(database, own_redis, kube, namespa
 def test_standalone_serves_one_object_and_resumes(database, kube, namespace):
     db = database().create(replicas=2).annotate({HOLD: "1"}, CLAIMS, "data-db-1")
     other = Database(kube, db.fleet, namespace, "other").create(replicas=1).annotate(GROW)
-    args = ["volumes", "modify", "-n", namespace, "sts/db", "data=2Gi", "--standalone"]
+    args = [
+        "volumes",
+        "modify",
+        "-n",
+        namespace,
+        "sts/db",
+        "data=2Gi",
+        "--standalone",
+        "--no-keep-template",
+    ]
 
     command = psutil.Popen([*KUBETEND, *args], env=db.fleet.env, stderr=subprocess.DEVNULL)
     try:

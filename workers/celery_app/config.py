@@ -69,7 +69,8 @@ def make_celery(settings: Settings) -> Celery:
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,  # a busy worker leaves messages to idle ones
         worker_send_task_events=True,
-        worker_consumer="workers.celery_app.consumer:BatchingConsumer",
+        worker_consumer="workers.celery_app.patches:PatchedConsumer",
+        worker_pool="workers.celery_app.patches:PatchedPool",
         worker_redirect_stdouts=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_proc_alive_timeout=30,

@@ -15,16 +15,14 @@ beaten = Signal(name="kubetend_heartbeat")
 
 class Heartbeat(bootsteps.StartStopStep):  # type: ignore[misc]
     requires = ("celery.worker.consumer.tasks:Tasks",)
-    _timers: tuple[Any, ...] = ()
+    _timer: Any = None
 
     def start(self, consumer: Any) -> None:
-        self._timers = (
-            consumer.timer.call_after(0, beaten.send, (self,)),
-            consumer.timer.call_repeatedly(_EVERY, beaten.send, (self,)),
-        )
+        beaten.send(self)  # before any message is taken, since a beat may end the worker
+        self._timer = consumer.timer.call_repeatedly(_EVERY, beaten.send, (self,))
 
     def stop(self, consumer: Any) -> None:
-        for timer in self._timers:
-            timer.cancel()
+        if self._timer:
+            self._timer.cancel()
 
     shutdown = stop

@@ -7,7 +7,7 @@ from celery import Celery, Task
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import BadInput, KubetendError
-from tasks.runtime.findings import SEVERITIES, Finding
+from tasks.runtime.findings.finding import SEVERITIES, Finding
 from tasks.runtime.outcome import Outcome
 from tasks.runtime.passes import run_message
 from tasks.runtime.store.connection import FORMAT, StoreError

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from tasks.runtime.errors import KubetendError, Unreachable
-from tasks.runtime.text import plural, redact
+from tasks.runtime.values.text import plural, redact
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option
 from workers.cli.rbac import AccountType
@@ -39,7 +39,7 @@ def doctor(shell: Shell, account: Account | None) -> None:
     """
     settings = account.settings(shell.settings) if account else shell.settings
     checks = [
-        *check_store(shell.runtime.store, shell.settings),
+        *check_store(shell.runtime),
         *check_cluster(shell.runtime.kube, settings, account),
         *check_files(settings),
     ]

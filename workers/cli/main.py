@@ -9,18 +9,19 @@ import click
 from click.shell_completion import CompletionItem
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.text import did_you_mean, printable, redact
-from workers.cli.options import cluster_options, output_option, scope_options
+from tasks.runtime.values.text import did_you_mean, printable, redact
+from workers.cli.options import cluster_options, output_option, refuse_context, scope_options
 
 # Each command's module, and its line in the help.
 COMMANDS = {
+    "check": ("cli.check", "Find what is wrong, in the cluster or in files. Needs no fleet."),
     "demo": ("demo.command", "Show the whole product on a throwaway local cluster."),
     "sandbox": ("sandbox.command", "Run that cluster alone, until Ctrl-C."),
     "up": ("cli.up", "Run a leader, a worker and Flower here."),
     "worker": ("cli.serve", "Run a worker."),
     "leader": ("cli.serve", "Run a leader: the watches, beat and the ledger's sweep."),
     "flower": ("cli.serve", "Run Flower, which shows each task and its outcome."),
-    "findings": ("cli.findings", "List what is wrong, worst first."),
+    "findings": ("cli.findings", "List what the fleet has found, worst first."),
     "status": ("cli.status", "Show the fleet and its systems."),
     "doctor": ("cli.doctor", "Check Redis, credentials, permissions and CRDs."),
     "pause": ("cli.pause", "Stop the fleet's writes, for some systems or all."),
@@ -99,6 +100,9 @@ def kubetend() -> None:
     Exit status: 0 done or clean; 1 refused, failed or findings; 2 bad usage or input;
     3 Kubernetes, Redis or the fleet is unreachable.
     """
+    command = click.get_current_context().invoked_subcommand
+    if command in ("demo", "sandbox", "completion"):
+        refuse_context(f"`{command}` uses no cluster of yours")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import click
 from tasks.tenants.permissions import in_tenant
 from tasks.tenants.settings import TenantsSettings
 from workers.cli import render
-from workers.cli.options import cluster_options, output_option
+from workers.cli.options import cluster_options, output_option, refuse_context
 from workers.cli.shell import Shell, pass_shell
 from workers.rbac import Account, cluster_wide, manifests
 
@@ -46,6 +46,7 @@ def rbac(shell: Shell, account: Account, tenant: str | None) -> None:
       kubetend rbac kubetend/kubetend --config kubetend.yaml | kubectl apply -f -
       kubetend rbac kube-system/kubetend --tenant acme | kubectl --context acme apply -f -
     """
+    refuse_context("the roles follow from the settings alone")
     if tenant is None:
         items = list(manifests(account.settings(shell.settings), account))
     else:

@@ -6,7 +6,7 @@ from typing import Any
 import click
 import orjson
 
-from tasks.runtime.text import printable
+from tasks.runtime.values.text import printable
 
 
 def line(text: str = "", **style: Any) -> None:

@@ -39,9 +39,11 @@ def leader(shell: Shell) -> None:
     stop = stop_event()
     systems = enabled(shell.settings)
 
+    from tasks.runtime.fleet import membership
     from workers.app import app, runtime
     from workers.leader.election import Leader
 
+    membership.join(runtime())
     candidate = Leader(app, runtime(), systems)
     monitoring = shell.settings.monitoring
     if monitoring.leader_port:
@@ -50,7 +52,7 @@ def leader(shell: Shell) -> None:
         from workers.monitoring.server import serve
 
         health = LeaderHealth(runtime().store, monitoring.stall_after, candidate)
-        exporter = Exporter(shell.settings, node_name("leader"))
+        exporter = Exporter(runtime(), node_name("leader"))
         pages = {**health.start(), "/metrics": exporter.page}
         serve(monitoring.address, monitoring.leader_port, pages)
     candidate.run(stop)
@@ -65,6 +67,8 @@ def flower(shell: Shell) -> None:
     """Run Flower. Any address but loopback requires KUBETEND_FLOWER__BASIC_AUTH."""
     settings = shell.settings.flower
     check_flower(settings)
+    if "context" in shell.flags:
+        shell.fleet.require_same_cluster()
     if settings.basic_auth:  # not as a flag, which `ps` would show
         os.environ["FLOWER_BASIC_AUTH"] = settings.basic_auth.get_secret_value()
 

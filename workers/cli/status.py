@@ -1,23 +1,24 @@
 """`status`: the fleet and its systems on one screen."""
 
-import time
 from itertools import chain, zip_longest
 from typing import Any
 
 import click
 
-from tasks.runtime.clock import format_duration, format_time
 from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.findings import reaches
+from tasks.runtime.findings.finding import reaches
+from tasks.runtime.fleet import findings, report
+from tasks.runtime.identity import Identity
 from tasks.runtime.passes import LAST_SUCCESS
 from tasks.runtime.store.members import Roster, active_leader
 from tasks.runtime.system import System
-from tasks.runtime.text import plural
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_duration, format_time
+from tasks.runtime.values.text import plural
 from workers.cli import render
 from workers.cli.options import cluster_options, output_option
 from workers.cli.shell import Shell, pass_shell
-from workers.fleet import findings, report
 from workers.systems import SYSTEMS, enabled
 
 _MOST_FAILING_SHOWN = 10
@@ -36,14 +37,18 @@ def status(shell: Shell) -> None:
       kubetend status
       kubetend status -o json | jq '.systems[].failing'
     """
-    store = shell.runtime.store
-    runtime = report.impatient(shell.fleet.runtime.settings)
-    found, _ = findings.current(runtime, enabled(runtime.settings))
+    store, client = shell.runtime.store, shell.fleet_for_reports
+    runtime = report.impatient(client.runtime)
+    found = findings.current(runtime, enabled(runtime.settings)).findings
     worst = {finding.system: finding.severity for finding in reversed(found)}
-    paused, why_unknown = report.pauses(runtime)
+    if client.cluster and client.doubt:
+        paused, why_unknown = None, "They are kept in the fleet's cluster."
+    else:
+        paused, why_unknown = report.pauses(runtime)
     leader = active_leader(store)
     succeeded = {name: at for (name,), at in LAST_SUCCESS.stored(store)}
     fleet: dict[str, Any] = {
+        "cluster": client.cluster and vars(client.cluster),
         "leader": leader,
         "standby": [m.name for m in Roster(store, "leader").live() if m.name != leader],
         "workers": [vars(member) for member in Roster(store, "worker").live()],
@@ -52,12 +57,12 @@ def status(shell: Shell) -> None:
             for s in SYSTEMS
         ],
     }
-    shell.show(fleet, lambda: _print(fleet, succeeded))
+    shell.show(fleet, lambda: _print(fleet, client.cluster, succeeded))
     if serious := sum(reaches(finding.severity, "error") for finding in found):
         render.note(f"warning: `kubetend findings` lists {plural(serious, 'serious finding')}.")
     if why_unknown:
         render.note(f"warning: pauses are unknown. {why_unknown}")
-    shell.fleet.require_live()
+    client.require_live()
 
 
 def _describe(
@@ -89,10 +94,11 @@ def _summary(runtime: Runtime, system: System) -> str:
         return str(error)
 
 
-def _print(fleet: dict[str, Any], succeeded: dict[str, float]) -> None:
+def _print(fleet: dict[str, Any], cluster: Identity | None, succeeded: dict[str, float]) -> None:
     standby = f" (standby: {', '.join(fleet['standby'])})" if fleet["standby"] else ""
     slots = sum(worker["slots"] for worker in fleet["workers"])
-    ago = {name: f"{format_duration(time.time() - at)} ago" for name, at in succeeded.items()}
+    ago = {name: f"{format_duration(clock.now() - at)} ago" for name, at in succeeded.items()}
+    render.line(f"Cluster: {cluster or 'unknown'}")
     render.line(f"Leader:  {fleet['leader'] or 'none'}{standby}")
     render.line(f"Workers: {len(fleet['workers'])}, with {plural(slots, 'slot')}")
     render.line()

@@ -39,7 +39,7 @@ def up(shell: Shell) -> None:
             render.note("Started an embedded Redis. To reach this fleet from another shell:")
             render.line(f"export KUBETEND_REDIS_URL={shlex.quote(url)}")
         store = Store(settings)
-        store.redis.ping()
+        env |= shell.begin_local_fleet(store)
         fleet = LocalFleet(group, store, env, capture=False)
         address = f"http://{flower.address}:{flower.port}"
         fleet.start("leader")

@@ -35,8 +35,8 @@ def demo(shell: Shell, keep: bool, only: tuple[str, ...]) -> None:
             scene.play(stage)
         stage.heading("The fleet")
         stage.kubetend("status")
-        stage.say("One list has all that is still wrong, in any system:")
-        stage.kubetend("findings", "--fail-on", "never")
+        stage.say("One command finds all that is still wrong. It needs only a kubeconfig:")
+        stage.kubetend("check", *only, "-A", "--fail-on", "never")
         stage.say(f"The demo took {time.monotonic() - started:.0f} s.")
         if keep:
             stage.heading("Your turn")

@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from tasks.etcd.checks import fresh_reports
+from tasks.etcd.checks import Check
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.access import Access
 from tasks.etcd.client.errors import Rejected
 from tasks.etcd.client.grpc import Connection
@@ -21,8 +22,8 @@ def _cluster(stage: Stage) -> dict[str, Any]:
 def _play(stage: Stage) -> None:
     stage.say("The API server reports ready. Does its etcd support all that it needs?")
     # The pinned etcd is too old, but one from `sandbox.binaries` may be clean.
-    (direct,) = fresh_reports([Cluster(**_cluster(stage))], TIMEOUT)
-    stage.kubetend("etcd", "check", expect=1 if direct.fails() else 0)
+    direct = Check(TIMEOUT, window=0).report([Cluster(**_cluster(stage))])
+    stage.kubetend("etcd", "check", expect=1 if direct.fails("warning") else 0)
     log = stage.sandbox.api.process.output().splitlines()
     if lines := [line for line in log if "RequestWatchProgress feature is not supported" in line]:
         stage.say("The API server agrees, but says so only in its log, and never asks again:")
@@ -42,7 +43,7 @@ def _repair(stage: Stage) -> None:
         access = Access.load(Cluster(name="full", endpoints=[url]))
         with Connection(url, access) as connection, suppress(Rejected):
             while True:
-                connection.call("KV/Put", 30, key=b"busy", value=bytes(200_000))
+                connection.call(connection.kv.Put, pb.Write(key=b"busy", value=bytes(200_000)), 30)
         given = ("--endpoint", url, "--cluster", "--compact", "--snapshot", "etcd.db")
         stage.kubetend("etcd", "maintain", *given, "--accept-old-version", "--yes")
 

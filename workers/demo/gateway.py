@@ -6,7 +6,7 @@ import orjson
 import yaml
 
 from tasks.gateway.kinds import CLASSES, GATEWAYS, KINDS
-from tasks.runtime.objects import SERVICES, Object, dig, name_of, uid_of
+from tasks.runtime.values.objects import SERVICES, Object, dig, name_of, uid_of
 from workers.demo.stage import Scene, Stage
 
 _CONTROLLER = "example.com/edge"

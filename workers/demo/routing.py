@@ -2,8 +2,16 @@
 
 from typing import Any
 
-from tasks.routing.model import SERVICE_LABEL, SILENCE, ZONE_LABEL
-from tasks.runtime.objects import ENDPOINT_SLICES, EVENTS, NODES, PODS, SERVICES, Object, Resource
+from tasks.routing.model.services import SERVICE_LABEL, SILENCE, ZONE_LABEL
+from tasks.runtime.values.objects import (
+    ENDPOINT_SLICES,
+    EVENTS,
+    NODES,
+    PODS,
+    SERVICES,
+    Object,
+    Resource,
+)
 from workers.demo.stage import Scene, Stage
 from workers.sandbox.kubelet import READY
 

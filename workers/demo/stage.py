@@ -11,9 +11,9 @@ import orjson
 from pydantic import SecretStr
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import NAMESPACES, Object
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Store
+from tasks.runtime.values.objects import NAMESPACES, Object
 from workers.cli import render
 from workers.local.fleet import KUBETEND, LocalFleet, wait_for_flower
 from workers.local.processes import free_port

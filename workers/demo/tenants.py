@@ -5,7 +5,8 @@ from typing import Any
 
 from tasks.runtime import pause
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import (
+from tasks.runtime.settings import Settings
+from tasks.runtime.values.objects import (
     ENDPOINT_SLICES,
     INGRESSES,
     NAMESPACES,
@@ -14,7 +15,6 @@ from tasks.runtime.objects import (
     dig,
     name_of,
 )
-from tasks.runtime.settings import Settings
 from tasks.tenants import names
 from workers.cli import render
 from workers.demo.stage import Scene, Stage

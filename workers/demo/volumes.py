@@ -1,16 +1,18 @@
-"""Grows a StatefulSet's volumes, then retunes TiKV's with leader eviction."""
+"""Grows a StatefulSet's volumes, retunes TiKV's with leader eviction, and shrinks a disk."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import CLAIMS, NODES, PODS, STATEFUL_SETS, dig, name_of, uid_of
+from tasks.runtime.values.objects import CLAIMS, NODES, PODS, STATEFUL_SETS, dig, name_of, uid_of
 from tasks.volumes.claims import capacity_bytes
 from tasks.volumes.statefulsets import templates_of
 from workers.cli import render
 from workers.demo.stage import Scene, Stage
 from workers.sandbox import samples, stats
 
-_TIDB, _LOGS = "tidb", "search"
+_TIDB, _LOGS, _FILES = "tidb", "search", "files"
 
 
 def _prepare(stage: Stage) -> dict[str, Any]:
@@ -21,13 +23,16 @@ def _prepare(stage: Stage) -> dict[str, Any]:
     stage.wait_until("db to start", lambda: samples.is_up(stage.kube, "default", "db"))
     stage.wait_until("TiKV to start", lambda: samples.is_up(stage.kube, _TIDB, "basic-tikv"))
     stage.add_namespace(_LOGS)
-    return {"usage": {"source": "kubelet", "interval": "2s"}}
+    stage.add_namespace(_FILES)
+    template = samples.claim_template("data", "500Gi")
+    stage.kube.create(STATEFUL_SETS, samples.stateful_set(_FILES, "wiki", template, replicas=2))
+    return {"usage": {"source": "kubelet", "interval": "2s"}, "move": {"image": "kubetend"}}
 
 
 def _play(stage: Stage) -> None:
     before = _show(stage, "Before")
-    stage.say("Volume templates are immutable, so Kubernetes cannot do this by itself:")
-    stage.kubetend("volumes", "modify", "statefulset/db", "data=20Gi")
+    stage.say("Kubernetes cannot grow a set's volumes. This does, and its manifest still applies:")
+    stage.kubetend("volumes", "modify", "statefulset/db", "data=10Gi")
     if _show(stage, "After") != before:
         raise KubetendError("The demo found a pod or a claim replaced. Please report this.")
     render.line("The pods and claims are the same objects: nothing was restarted.")
@@ -39,6 +44,7 @@ def _play(stage: Stage) -> None:
         "volumes", "modify", "-n", _TIDB, "tidbcluster/basic", "--attributes-class", "tikv=gold"
     )
     _grow_on_usage(stage)
+    _shrink(stage)
 
 
 def _grow_on_usage(stage: Stage) -> None:
@@ -65,6 +71,24 @@ def _grow_on_usage(stage: Stage) -> None:
     # The routing scene counts the Nodes.
     kube.delete(STATEFUL_SETS, kube.get(STATEFUL_SETS, _LOGS, "index"))
     kube.delete(NODES, kube.get(NODES, None, name_of(node)))
+
+
+def _shrink(stage: Stage) -> None:
+    def pages() -> list[Path]:
+        claims = stage.kube.list(CLAIMS, _FILES, labels="app=wiki")
+        return [stage.sandbox.disks.folder_of(c["spec"]["volumeName"]) / "pages" for c in claims]
+
+    stage.wait_until("wiki to start", lambda: samples.is_up(stage.kube, _FILES, "wiki"))
+    written = [os.urandom(8 * 2**20) for _ in pages()]
+    for path, content in zip(pages(), written, strict=True):
+        path.write_bytes(content)
+    stage.say("Nor can Kubernetes shrink a disk. This copies it (the disks here are folders):")
+    move = ("volumes", "move", "-n", _FILES, "statefulset/wiki", "--yes")
+    stage.kubetend(*move, "data=20Gi")
+    if [path.read_bytes() for path in pages()] != written:
+        raise KubetendError("The demo found a file changed by its move. Please report this.")
+    render.line("Every byte is on the new disks.")
+    stage.kubetend(*move, "--release-old")
 
 
 def _show(stage: Stage, moment: str) -> list[str]:
@@ -95,7 +119,7 @@ SCENE = Scene(
     _prepare,
     _play,
     tips=(
-        "kubetend volumes modify statefulset/db data=+50% --keep-template",
+        "kubetend volumes modify statefulset/db data=+50%",
         "kubetend volumes status -A",
         "kubectl events --for statefulset/db",
     ),

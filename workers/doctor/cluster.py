@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from tasks.runtime.errors import Forbidden, KubetendError, NotServed, Unauthorized
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import NAMESPACES, Resource, dig
 from tasks.runtime.settings import Settings
 from tasks.runtime.system import Permission, System
+from tasks.runtime.values.objects import NAMESPACES, Resource, dig
 from workers.doctor.check import Check
 from workers.rbac import Account, needs, places
 from workers.systems import enabled
@@ -41,7 +41,8 @@ def check_cluster(kube: Kube, settings: Settings, account: Account | None) -> It
     """Permissions are those of `account`, or else of the credentials in use."""
     try:
         version = kube.read("reach the cluster", "/version").get("gitVersion")
-        yield Check("credentials", "ok", f"{_who_am_i(kube)} on Kubernetes {version}")
+        where = kube.transport.credentials.identity
+        yield Check("credentials", "ok", f"{_who_am_i(kube)} on Kubernetes {version}, {where}")
         yield from _home(kube, settings.home_namespace)
         for name, permissions in needs(settings).items():
             if wanted := _accesses(permissions, settings):

@@ -1,28 +1,30 @@
 """Is this Redis fit to hold the broker and the ledger? INFO answers where CONFIG is forbidden."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from redis.exceptions import AuthenticationError, ResponseError
 from redis.sentinel import MasterNotFoundError
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.findings import reaches
-from tasks.runtime.settings import Settings
+from tasks.runtime.errors import WrongCluster
+from tasks.runtime.findings.finding import reaches
+from tasks.runtime.fleet import findings
+from tasks.runtime.fleet.client import Fleet
 from tasks.runtime.store import acl
 from tasks.runtime.store.connection import Store, StoreError, cause_of
 from tasks.runtime.store.members import Roster, active_leader
-from tasks.runtime.text import plural
+from tasks.runtime.values.text import plural
 from workers.doctor.check import Check
-from workers.fleet import findings
-from workers.fleet.client import FleetClient
 from workers.systems import enabled
 
 _OLDEST = (6, 2)
+_SAME_CLUSTER = "Use the context and the Redis of one cluster, with a fleet of this release."
 _WRITING_SCRIPT = "return redis.call('SET', KEYS[1], 1, 'PX', 1)"
 
 
-def check_store(store: Store, settings: Settings) -> Iterator[Check]:
+def check_store(runtime: Runtime) -> Iterator[Check]:
+    store = runtime.store
     try:
         rights = [*_rights(store)]
         yield Check("redis", "ok", f"{store.address} answers")
@@ -30,7 +32,7 @@ def check_store(store: Store, settings: Settings) -> Iterator[Check]:
         yield from _configuration(store)
         yield _scripts(store)
         if rights[0].result == "ok":
-            yield from _fleet(store, settings)
+            yield from _fleet(runtime)
     except StoreError as error:
         fix = "Start Redis, or correct KUBETEND_REDIS_URL. `kubetend up` brings its own."
         if isinstance(error, AuthenticationError):
@@ -106,7 +108,18 @@ def _scripts(store: Store) -> Check:
     return Check("redis scripts", "ok", "can run and write")
 
 
-def _fleet(store: Store, settings: Settings) -> Iterator[Check]:
+def _fleet(runtime: Runtime) -> Iterator[Check]:
+    store, fleet = runtime.store, Fleet(runtime, reports=True)
+    try:
+        fleet.require_same_cluster()
+    except WrongCluster as error:
+        yield Check("fleet's cluster", "failed", str(error), _SAME_CLUSTER)
+        return
+    if fleet.doubt:
+        result: Literal["failed", "warning"] = "failed" if fleet.cluster else "warning"
+        yield Check("fleet's cluster", result, fleet.doubt, _SAME_CLUSTER)
+    elif fleet.cluster:
+        yield Check("fleet's cluster", "ok", str(fleet.cluster))
     leader, workers = active_leader(store), Roster(store, "worker").live()
     detail = f"{'a' if leader else 'no'} leader, {plural(len(workers), 'worker')}"
     if not (leader and workers):
@@ -114,8 +127,8 @@ def _fleet(store: Store, settings: Settings) -> Iterator[Check]:
         yield Check("fleet", "warning", detail, fix)
         return
     yield Check("fleet", "ok", detail)
-    running = FleetClient(Runtime(settings)).runtime
-    found, _ = findings.current(running, enabled(running.settings))
+    running = fleet.runtime
+    found = findings.current(running, enabled(running.settings)).findings
     if serious := [finding for finding in found if reaches(finding.severity, "error")]:
         detail = f"{plural(len(serious), 'serious finding')}; the worst is {serious[0]}"
         yield Check("findings", "warning", detail, "Run `kubetend findings`.")

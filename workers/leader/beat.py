@@ -1,31 +1,22 @@
 """Celery beat, whose ticks go to the ledger so that they collapse while workers are away."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
 from celery import Celery
-from celery.beat import Scheduler
 
-_CLOCK_STEP = 2.0
+from workers.celery_app.patches import ClockProofScheduler
 
 
-class Beat(Scheduler):  # type: ignore[misc]
+class Beat(ClockProofScheduler):
     producer = None  # nothing is published from here
 
     def __init__(self, app: Celery) -> None:
         self._due: dict[str, None] = {}
-        self._clock_offset = time.time() - time.monotonic()
         super().__init__(app)
 
     def due(self) -> Iterator[str]:
         """The tasks whose time has come. One is offered again if handling it raises."""
-        offset, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
-        if offset - self._clock_offset > _CLOCK_STEP:  # beat would wait for the clock to return
-            self.schedule.clear()
-            self._heap = None
-            self.setup_schedule()
-            self._due |= dict.fromkeys(entry.task for entry in self.schedule.values())
         while self.tick() <= 0:
             pass
         for task in list(self._due):

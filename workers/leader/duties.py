@@ -8,19 +8,22 @@ import structlog
 from celery import Celery
 
 from tasks.runtime import pause
-from tasks.runtime.clock import parse_time
 from tasks.runtime.context import Runtime
-from tasks.runtime.findings import Finding, reaches
-from tasks.runtime.objects import CONFIG_MAPS
+from tasks.runtime.findings.finding import Finding, reaches
+from tasks.runtime.findings.report import Report
+from tasks.runtime.fleet import findings
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.schedule import Schedule
 from tasks.runtime.system import EVERYTHING, Change, System, Watch
-from workers.fleet import findings
+from tasks.runtime.values.clock import parse_time
+from tasks.runtime.values.objects import CONFIG_MAPS
 from workers.leader.beat import Beat
 from workers.leader.watches import Watches
 
 log = structlog.get_logger()
 
+TICK = 0.25
+_HURRIED_TICK, _HURRY_FOR = 0.04, 1.0
 _REPORT_EVERY = 2.0
 _LOG_EVERY = 30.0  # also how long a new term has for its first results
 
@@ -35,7 +38,8 @@ class Duties:
         self._periodic = [periodic for system in systems for periodic in system.periodic]
         self._ended = threading.Event()
         self._beat = Beat(app)
-        self._paused: dict[str, str] = {}
+        self._hurried_until = 0.0
+        self._paused: dict[str, dict[str, str]] = {}  # by the record's namespace
         # One thread each, so that a system that is slow to name its watches delays no other.
         declared = {findings.FLEET: self._pause_watch, **{s.name: s.watches for s in systems}}
         self._watches = {
@@ -55,7 +59,13 @@ class Duties:
     def tick(self) -> None:
         for task in self._beat.due():
             self._runtime.ledger.add(self._jobs[task], [EVERYTHING])
-        self._runtime.ledger.sweep(self._jobs.values())
+        if self._runtime.ledger.sweep(self._jobs.values()) < TICK:
+            self._hurried_until = time.monotonic() + _HURRY_FOR
+
+    @property
+    def until_next_tick(self) -> float:
+        """Short while a job takes quick steps, since a replica may be down between them."""
+        return _HURRIED_TICK if time.monotonic() < self._hurried_until else TICK
 
     def end(self) -> None:
         self._ended.set()
@@ -66,15 +76,17 @@ class Duties:
 
     def _pause_watch(self, runtime: Runtime) -> Iterable[Watch]:
         def resume(_runtime: Runtime, changes: Sequence[Change]) -> None:
-            present = changes and changes[-1].type != "DELETED"
-            self._paused = (present and changes[-1].object.get("data")) or {}
+            # Read anew: a deletion between two lists is not reported as a change.
+            self._paused = runtime.pause.records()
             # Workers must first have forgotten the state that they last read.
             if changes and not self._ended.wait(pause.CACHE_SECONDS):
                 self._resync()
                 runtime.ledger.wake(self._jobs.values())
 
-        home = (runtime.settings.home_namespace,)
-        yield Watch(CONFIG_MAPS, resume, fields=f"metadata.name={pause.NAME}", namespaces=home)
+        if runtime.settings.obey_all_pauses:
+            runtime.pause.holds(findings.FLEET)  # finds out whether it may look everywhere
+        scope = None if runtime.pause.sees_all else runtime.settings.home_namespace
+        yield Watch(CONFIG_MAPS, resume, fields=pause.SELECTOR, namespaces=(scope,))
 
     def _keep_reporting(self) -> None:
         """Store what only the leader can see, and log the findings that no pass makes."""
@@ -82,7 +94,9 @@ class Duties:
         logged: set[tuple[str, str, str]] = set()
         while not self._ended.wait(_REPORT_EVERY):
             try:
-                runtime.findings.record(findings.FLEET, {"leader": list(self._seen())})
+                runtime.findings.record(
+                    findings.FLEET, {"leader": Report(findings=[*self._seen()])}
+                )
                 if time.monotonic() < log_at:
                     continue
                 log_at = time.monotonic() + _LOG_EVERY
@@ -92,7 +106,7 @@ class Duties:
                     if reaches(each.severity, "error") and not runtime.settings.is_silenced(each)
                 }
                 for identity in serious.keys() - logged:
-                    log.error("finding", **vars(serious[identity]))
+                    log.error("finding", **serious[identity].as_json())
                 logged = set(serious)
             except StoreError:
                 continue  # the election's loop reports it
@@ -100,8 +114,9 @@ class Duties:
                 log.error("findings not reported", exc_info=error)
 
     def _seen(self) -> Iterator[Finding]:
-        for system, since in self._paused.items():
-            yield findings.paused(system, parse_time(since))
+        for namespace, held in self._paused.items():
+            for system, since in held.items():
+                yield findings.paused(system, namespace, parse_time(since))
         for system, watches in self._watches.items():
             for resource, trouble in watches.troubles():
                 yield from findings.broken_watch(system, resource, trouble.error, trouble.since)

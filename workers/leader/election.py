@@ -13,16 +13,16 @@ import structlog
 from celery import Celery
 
 from tasks.runtime.context import Runtime
+from tasks.runtime.fleet import membership
 from tasks.runtime.ledger.ledger import Ledger
 from tasks.runtime.store import acl
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import LEADER_TTL, LeaderLock, Member, Roster, node_name
 from tasks.runtime.system import System
-from workers.leader.duties import Duties
+from workers.leader.duties import TICK, Duties
 
 log = structlog.get_logger()
 
-_TICK = 0.25
 _RENEW_EVERY = 1.0
 _TRIAL_EVERY = 10.0
 
@@ -56,7 +56,7 @@ class Leader:
                         self._end_term("the lock has expired")
                         self._held_at = None
                 self.alive_at = time.monotonic()
-                stop.wait(_TICK)
+                stop.wait(self._duties.until_next_tick if self._duties else TICK)
         finally:
             self._end_term("stopping")
             with suppress(StoreError):
@@ -68,6 +68,7 @@ class Leader:
         if self.problem or now - self._tried >= _TRIAL_EVERY:
             self._try_redis()
             self._tried = now
+        membership.stay(self._runtime)
         if self._held_at is None:
             self._held_at = now if self._lock.acquire() else None
         if self._held_at is not None:

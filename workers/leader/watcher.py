@@ -11,10 +11,11 @@ import structlog
 from tasks.runtime.errors import Expired, KubetendError, NotServed
 from tasks.runtime.kube import Kube
 from tasks.runtime.kube.stream import EventStream
-from tasks.runtime.objects import Resource
 from tasks.runtime.retry import Backoff, retry_after
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.system import Change, RetryAfter
+from tasks.runtime.values import clock
+from tasks.runtime.values.objects import Resource
 
 log = structlog.get_logger()
 
@@ -78,7 +79,7 @@ class Watcher(threading.Thread):
                 self._version = ""
             if error and not isinstance(error, Expired | NotServed):
                 self.trouble = Trouble(
-                    str(error), self.trouble.since if self.trouble else time.time()
+                    str(error), self.trouble.since if self.trouble else clock.now()
                 )
             elif error:
                 self.trouble = None

@@ -1,7 +1,6 @@
 """Keeps open whichever watches one system declares at present."""
 
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -12,6 +11,7 @@ from tasks.runtime.context import Runtime
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.system import Change, Handler, Watch
+from tasks.runtime.values import clock
 from workers.leader.watcher import Trouble, Watcher
 
 log = structlog.get_logger()
@@ -58,7 +58,7 @@ class Watches(threading.Thread):
                     log.warning("watches not reviewed", error=error)
                 else:
                     log.error("watches not reviewed", exc_info=error)
-                since = self._trouble.since if self._trouble else time.time()
+                since = self._trouble.since if self._trouble else clock.now()
                 self._trouble = Trouble(str(error), since)
             self._ended.wait(_REVIEW_EVERY)
         self._follow(())

@@ -4,22 +4,22 @@ import fcntl
 import hashlib
 import platform
 import shutil
+import sys
 import tempfile
+import threading
 import urllib.request
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from http.client import HTTPException
 from pathlib import Path
 
+import click
 import platformdirs
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.settings import SandboxSettings
-from tasks.runtime.text import redact
+from tasks.runtime.values.text import redact
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,12 @@ class Package:
     keep: tuple[str, ...]  # the paths that we need, as patterns
 
 
+OPENSSL = Package(
+    "openssl-3.6.5-h781a0a9_0.conda",
+    "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
+    3_195_299,
+    ("lib/lib*.so.3",),
+)
 REDIS = (
     Package(
         "redis-server-8.8.0-h9a70dda_0.conda",
@@ -37,11 +43,50 @@ REDIS = (
         11_470_147,
         ("bin/redis-server", "bin/redis-cli"),
     ),
+    OPENSSL,
+)
+RSYNC = (  # it also needs Redis's OpenSSL
     Package(
-        "openssl-3.6.5-h781a0a9_0.conda",
-        "9c1533f1cf784f0e250919c0c9762d0b0e6bc727a79290ffb7cea1ceca1d038c",
-        3_195_299,
-        ("lib/lib*.so.3",),
+        "rsync-3.4.4-h5440a77_0.conda",
+        "0f8b7721bd3c3ccbe88c71211f89783396a1333144963f23105242e808ecd8af",
+        376_631,
+        ("bin/rsync",),
+    ),
+    Package(
+        "popt-1.19-h5347b49_1.conda",
+        "2c05f24020c7fee6fbe1d312d34077450bacbe71d276a2b60b8b11f556b03931",
+        185_652,
+        ("lib/libpopt.so.*",),
+    ),
+    Package(
+        "libiconv-1.18-h0cb94f2_3.conda",
+        "f943117edb9cd4d9c61cc972eee5a34291dc55ea7a6e9e38da104995841cbcb6",
+        789_471,
+        ("lib/libiconv.so.*",),
+    ),
+    Package(
+        "lz4-c-1.10.0-hee9eb32_2.conda",
+        "b8c0e930183e6b7f83cd35ace102f2b8c2f0faae41dc05255dc72f247dfc556a",
+        181_812,
+        ("lib/liblz4.so.*",),
+    ),
+    Package(
+        "zstd-1.5.7-hb78ec9c_7.conda",
+        "47d682b9f6d6ec9eb1a6e6c3e75ea6273e899e78fb7fc59f81d39745009fbc60",
+        601_301,
+        ("lib/libzstd.so.*",),
+    ),
+    Package(
+        "xxhash-0.8.3-hec8ed23_1.conda",
+        "540cf88e742b381244cbfdd2918cd5ed7523c1b0cc2945f3bb63620095c10e50",
+        109_364,
+        ("lib/libxxhash.so.*",),
+    ),
+    Package(
+        "libzlib-1.3.2-h25fd6f3_3.conda",
+        "eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736",
+        63_713,
+        ("lib/libz.so.*",),
     ),
 )
 CONTROL_PLANE = (
@@ -72,6 +117,22 @@ HELM = (
         ("bin/helm",),
     ),
 )
+HELM_3 = (
+    Package(
+        "kubernetes-helm-3.19.0-h519d9b9_0.conda",
+        "fe3c66055645592d83f85603ad03392cb1df5fa205786f6b3dd5e8548009a899",
+        13_138_650,
+        ("bin/helm",),
+    ),
+)
+ARGO_CD = (
+    Package(
+        "argocd-cli-3.4.3-ha770c72_0.conda",
+        "168a21319ac98dd1275f133484d08936e771acf57e2de4f2eea80fae611d4fe4",
+        69_853_193,
+        ("bin/argocd",),
+    ),
+)
 PROMETHEUS = (
     Package(
         "prometheus-2.34.0-ha8f183a_0.tar.bz2",
@@ -87,6 +148,27 @@ TRAEFIK = (
         88_791_000,
         ("bin/traefik",),
     ),
+)
+NGINX = (
+    Package(
+        "nginx-1.31.1-h18e71d9_0.conda",
+        "532dc641bd368ab07e7fe0335020646c00165b9e680c4b0a9c9fa354504362a8",
+        616_589,
+        ("sbin/nginx",),
+    ),
+    Package(
+        "pcre2-10.47-h8b3dc9c_1.conda",
+        "9ebb10a4eb3be51ae67d85c679f5a7a50cb040ed25c783e6331a225ea09991d4",
+        1_218_833,
+        ("lib/libpcre2-8.so*",),
+    ),
+    Package(
+        "libzlib-1.3.2-h25fd6f3_3.conda",
+        "eb8a0db0aa570124f7d2a93d7c7f596e3390df5e047818d873baad32985fc736",
+        63_713,
+        ("lib/libz.so*",),
+    ),
+    OPENSSL,
 )
 COMPOSE = (
     Package(
@@ -123,16 +205,20 @@ def _fetch_all(packages: Sequence[Package], prefix: Path, channel: str) -> None:
             "The sandbox needs the `sandbox` extra. Install kubetend again with [sandbox]."
         ) from None
     base = Channel(channel).base_url.rstrip("/")
-    console = Console(stderr=True)
-    console.print(f"Downloading the sandbox's programs, once, into {prefix}", markup=False)
-    columns = (TextColumn("{task.description}"), BarColumn(), DownloadColumn())
-    with Progress(*columns, console=console) as progress, ThreadPoolExecutor() as pool:
+    size = sum(package.size for package in packages)
+    click.echo(f"Downloading {size / 1e6:.0f} MB of programs, once, into {prefix}", err=True)
+    drawing = threading.Lock()
+    with (
+        click.progressbar(length=size, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar,
+        ThreadPoolExecutor() as pool,
+    ):
+
+        def advance(received: int) -> None:
+            with drawing:
+                bar.update(received)
 
         def fetch(package: Package) -> None:
-            bar = progress.add_task(package.file.rsplit("-", 1)[0], total=package.size)
-            _fetch(
-                package, f"{base}/linux-64/{package.file}", prefix, partial(progress.advance, bar)
-            )
+            _fetch(package, f"{base}/linux-64/{package.file}", prefix, advance)
 
         list(pool.map(fetch, packages))
 

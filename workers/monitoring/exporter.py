@@ -9,11 +9,11 @@ from prometheus_client import generate_latest
 from prometheus_client.core import Metric as Family
 
 from tasks.runtime import passes
+from tasks.runtime.context import Runtime
+from tasks.runtime.fleet import findings, report
 from tasks.runtime.metrics import Gauge
-from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import Roster, active_leader
-from workers.fleet import findings, report
 from workers.monitoring.server import Reply
 from workers.systems import enabled
 
@@ -44,9 +44,9 @@ METRICS = (
 
 
 class Exporter:
-    def __init__(self, settings: Settings, leader_name: str) -> None:
-        self._runtime = report.impatient(settings)
-        self._systems = enabled(settings)
+    def __init__(self, runtime: Runtime, leader_name: str) -> None:
+        self._runtime = report.impatient(runtime)
+        self._systems = enabled(runtime.settings)
         self._name = leader_name
 
     def page(self) -> Reply:
@@ -78,7 +78,7 @@ class Exporter:
             failing.update((system.name, key.outcome) for key in report.failing_in(runtime, system))
         yield FAILING.showing(failing.items())
 
-        shown, _ = findings.current(runtime, self._systems)
+        shown = findings.current(runtime, self._systems).findings
         yield FINDINGS.showing(Counter((f.system, f.code, f.severity) for f in shown).items())
 
         paused, _ = report.pauses(runtime)

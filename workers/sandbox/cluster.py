@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Self
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import Resource, condition_of
 from tasks.runtime.settings import SandboxSettings
+from tasks.runtime.values.objects import Resource, condition_of
 from workers.local import binaries
 from workers.local.embedded_redis import RedisServer
 from workers.local.processes import ProcessGroup
 from workers.sandbox import stats
+from workers.sandbox.disks import Disks
 from workers.sandbox.servers import ApiServer, Etcd, start_controllers
 from workers.sandbox.standins import StandIns
 
 NOTICE = (
     "etcd, kube-apiserver, kube-controller-manager and Redis are real. "
-    "The kubelet and the CSI driver are stand-ins: no container runs and no disk exists."
+    "The kubelet and the CSI driver are stand-ins: no container runs, and disks are folders."
 )
 OWN_CRDS = Path(__file__).parent / "crds"
 
@@ -35,7 +36,8 @@ class Sandbox:
         self, settings: SandboxSettings, *, pace: float = 0.0, api_flags: Sequence[str] = ()
     ) -> None:
         self.settings = settings
-        self.binaries = binaries.install(binaries.CONTROL_PLANE + binaries.REDIS, settings)
+        packages = binaries.CONTROL_PLANE + binaries.REDIS + binaries.RSYNC
+        self.binaries = binaries.install(packages, settings)
         self.group = ProcessGroup()
         try:
             self.etcd = Etcd(self.group, self.binaries)
@@ -48,8 +50,11 @@ class Sandbox:
             self.controllers.wait_until(
                 lambda: self.kube.find(_SERVICE_ACCOUNTS, "default", "default")
             )
-            self.stand_ins = StandIns(self.kube, pace)
-            self.kubelets = stats.Kubelets(self.group.folder, self.kube, self.api.cert_file)
+            self.disks = Disks(self.group.folder, self.binaries)
+            self.stand_ins = StandIns(self.kube, pace, self.disks)
+            self.kubelets = stats.Kubelets(
+                self.group.folder, self.kube, self.api.cert_file, self.disks
+            )
         except BaseException:
             self.group.close()
             raise

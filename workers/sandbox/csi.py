@@ -1,10 +1,11 @@
-"""A stand-in CSI driver, resizer and node, which write what real ones were seen to. No disk exists.
+"""A stand-in CSI driver, resizer and node, which write what real ones were seen to.
 
 StorageClass parameters make it behave like less obliging drivers. An annotation
 `sandbox.kubetend.io/<parameter>` on a claim overrides one.
 
     maxSize          a larger request is infeasible
     roundTo          capacity is rounded up to a multiple of this
+    zone             where its disks are made
     nodeDelay        how long the node takes to notice a grown disk, such as 60s
     controllerError  FailedPrecondition: it grows only disks that no pod names
                      ResourceExhausted: it fails with Events alone
@@ -18,15 +19,15 @@ A VolumeAttributesClass with the parameter `infeasible` fails with that text.
 """
 
 import math
-import time
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
-from tasks.runtime.clock import format_time, parse_duration, parse_time
 from tasks.runtime.errors import AlreadyExists, NotServed
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time, parse_duration, parse_time
+from tasks.runtime.values.objects import (
     ATTRIBUTES_CLASSES,
     CLAIMS,
     EVENTS,
@@ -42,16 +43,18 @@ from tasks.runtime.objects import (
     namespace_of,
     uid_of,
 )
-from tasks.runtime.quantity import format_bytes, parse_bytes
+from tasks.runtime.values.quantity import format_bytes, parse_bytes
 from tasks.volumes.claims import class_of
-from tasks.volumes.survey import claims_by_volume
+from tasks.volumes.survey import claims_of_pod
 
 DRIVER = "sandbox.csi.kubetend.io"
-# Set on a claim to make the driver stall on it.
+# Set on a claim to make the driver stall on it. No mover mounts it meanwhile.
 HOLD = "sandbox.kubetend.io/hold"
 PARAMETER = "sandbox.kubetend.io/"
+ZONE = "topology.kubernetes.io/zone"
 
 _GROWN_UNDER = "sandbox.kubetend.io/grown-under"  # on a volume: the pod that had it mounted
+_PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 _RESTART = "Waiting for user to (re-)start a pod to finish file system resize of volume on node."
 _CONTROLLER_ERRORS = {
     "FailedPrecondition": "volume is attached; this driver expands offline only",
@@ -93,7 +96,11 @@ def serve_claim(kube: Kube, claim: Object, node_delay: float = 0.0) -> bool:
     overrides = {key.removeprefix(PARAMETER): value for key, value in annotations_of(claim).items()}
     parameters = {"nodeDelay": str(node_delay), **storage_class.get("parameters", {}), **overrides}
     if claim["status"]["phase"] != "Bound":
-        _provision(kube, claim, parameters)
+        # The binder first looks for a volume that is reserved for it. No scheduler runs here.
+        is_asked = _PROVISIONER in annotations_of(claim)
+        is_due = is_asked or storage_class["volumeBindingMode"] == "WaitForFirstConsumer"
+        if is_due and not claim["spec"].get("volumeName"):
+            _provision(kube, claim, storage_class, parameters)
     elif _state(claim).startswith("Node"):  # no second expansion starts before this one ends
         return _grow_file_system(kube, claim, parameters)
     elif parse_bytes(_requested(claim)) > parse_bytes(claim["status"]["capacity"]["storage"]):
@@ -112,7 +119,7 @@ def _capacity(claim: Object, parameters: Object) -> Object:
     return {"storage": format_bytes(math.ceil(parse_bytes(_requested(claim)) / unit) * unit)}
 
 
-def _provision(kube: Kube, claim: Object, parameters: Object) -> None:
+def _provision(kube: Kube, claim: Object, storage_class: Object, parameters: Object) -> None:
     name = f"pvc-{uid_of(claim)}"
     reference = {"namespace": namespace_of(claim), "name": name_of(claim), "uid": uid_of(claim)}
     spec = {
@@ -122,10 +129,15 @@ def _provision(kube: Kube, claim: Object, parameters: Object) -> None:
         "storageClassName": class_of(claim),
         "volumeAttributesClassName": claim["spec"].get("volumeAttributesClassName"),
         "claimRef": reference,
+        "persistentVolumeReclaimPolicy": storage_class["reclaimPolicy"],
         "csi": {"driver": DRIVER, "volumeHandle": name},
     }
+    if zone := parameters.get("zone"):
+        term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    metadata = {"name": name, "annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}}
     with suppress(AlreadyExists):
-        kube.create(VOLUMES, {"metadata": {"name": name}, "spec": spec})
+        kube.create(VOLUMES, {"metadata": metadata, "spec": spec})
 
 
 def _state(claim: Object) -> str:
@@ -191,7 +203,7 @@ def _grow_file_system(kube: Kube, claim: Object, parameters: Object) -> bool:
         return False
     if _state(claim) == "NodeResizePending":
         delay = max(parse_duration(parameters["nodeDelay"]), 2 if code == "OutOfRange" else 0)
-        if time.time() - (parse_time(pending.get("lastTransitionTime")) or 0) < delay:
+        if clock.now() - (parse_time(pending.get("lastTransitionTime")) or 0) < delay:
             return True
         _enter(kube, claim, "NodeResizeInProgress", {})
         return False
@@ -248,7 +260,7 @@ def _change_volume(kube: Kube, claim: Object, **spec: object) -> None:
 
 def _user(kube: Kube, claim: Object) -> Object | None:
     pods = kube.list(PODS, namespace_of(claim))
-    return next((p for p in pods if name_of(claim) in claims_by_volume(p["spec"]).values()), None)
+    return next((p for p in pods if name_of(claim) in claims_of_pod(p)), None)
 
 
 def _enter(
@@ -272,13 +284,13 @@ def _report(
 
 
 def _condition(kind: str, message: str) -> Object:
-    now = format_time(time.time())
+    now = format_time(clock.now())
     return {"type": kind, "status": "True", "message": message, "lastTransitionTime": now}
 
 
 def emit(kube: Kube, about: Object, reason: str, message: str, *, warning: bool = False) -> None:
     """One Event for each version of the object, however often a step repeats."""
-    version, now = about["metadata"]["resourceVersion"], format_time(time.time())
+    version, now = about["metadata"]["resourceVersion"], format_time(clock.now())
     place = {"namespace": namespace_of(about), "name": name_of(about)}
     event = {
         "metadata": {**place, "name": f"{name_of(about)}.{version}.{zlib.crc32(message.encode())}"},

@@ -1,11 +1,11 @@
-"""A stand-in kubelet: it reports pods as running and ready, and runs nothing."""
+"""A stand-in kubelet: it reports pods as running and ready. Only movers are really run."""
 
-import time
 import zlib
 
-from tasks.runtime.clock import format_time
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import (
     CLAIMS,
     PODS,
     Object,
@@ -15,22 +15,32 @@ from tasks.runtime.objects import (
     namespace_of,
     uid_of,
 )
-from tasks.volumes.claims import DriverError
-from tasks.volumes.survey import claims_by_volume
+from tasks.volumes.claims import DriverError, is_bound
+from tasks.volumes.survey import claims_by_volume, has_ended
 from workers.sandbox import csi
+from workers.sandbox.disks import is_mover
 
 # Set to "false" on a pod to make it unready.
 READY = "sandbox.kubetend.io/ready"
+# Set on a new pod to keep it Pending, as an init container would.
+INITIALISING = "sandbox.kubetend.io/initialising"
 
 
 def run_pod(kube: Kube, pod: Object) -> bool:
     if is_terminating(pod):
-        if pod["metadata"].get("deletionGracePeriodSeconds"):
+        if pod["metadata"].get("finalizers") and not has_ended(pod):  # it stays to be seen
+            ended = {"phase": "Failed", "conditions": [{"type": "Ready", "status": "False"}]}
+            kube.patch(PODS, pod, {"status": ended}, subresource="status")
+        elif pod["metadata"].get("deletionGracePeriodSeconds"):
             kube.delete(PODS, pod, grace_seconds=0)
+        return False
+    if is_mover(pod):
         return False
     if pod["status"]["phase"] == "Pending" and (error := _mount_error(kube, pod)):
         csi.emit(kube, pod, "FailedMount", error, warning=True)
         return True
+    if INITIALISING in annotations_of(pod):
+        return False
     ready = annotations_of(pod).get(READY) != "false"
     if pod["status"]["phase"] == "Running" and ready == bool(condition_of(pod, "Ready")):
         return False
@@ -39,7 +49,7 @@ def run_pod(kube: Kube, pod: Object) -> bool:
     condition = {
         "type": "Ready",
         "status": str(ready),
-        "lastTransitionTime": format_time(time.time()),
+        "lastTransitionTime": format_time(clock.now()),
     }
     status = {
         "phase": "Running",
@@ -54,7 +64,13 @@ def run_pod(kube: Kube, pod: Object) -> bool:
 def _mount_error(kube: Kube, pod: Object) -> str:
     """Mounting repeats a failed expansion, and fails with it, unless a remount was the cure."""
     for name in claims_by_volume(pod["spec"]).values():
-        claim = kube.find(CLAIMS, namespace_of(pod), name) or {}
+        claim = kube.find(CLAIMS, namespace_of(pod), name)
+        if (
+            not claim
+            or is_terminating(claim)
+            or (claim["spec"].get("volumeName") and not is_bound(claim))
+        ):
+            return f"error processing PVC {namespace_of(pod)}/{name}: it is gone, or not bound"
         failed = condition_of(claim, "NodeResizeError")
         if failed and DriverError(failed.get("message", ""), on_node=True).breaks_mounts:
             cause = failed["message"].removeprefix("failed to expand pvc with ")

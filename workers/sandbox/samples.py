@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import CLAIMS, STATEFUL_SETS, Object, dig, name_of, uid_of
+from tasks.runtime.values.objects import CLAIMS, STATEFUL_SETS, Object, dig, name_of, uid_of
 from tasks.volumes.tidb import layout
 from workers.sandbox.tidb import LEADERS
 

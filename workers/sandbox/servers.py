@@ -10,17 +10,19 @@ import orjson
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.kube import Kube, credentials
-from tasks.runtime.objects import NAMESPACES
 from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import NAMESPACES
 from workers.local.processes import Process, ProcessGroup, free_port
 
 CONTROLLERS = (
+    "disruption",
     "endpointslice",
     "garbagecollector",
     "namespace",
     "persistentvolume-binder",
     "pv-protection",
     "pvc-protection",
+    "replicationcontroller",
     "resourcequota",
     "serviceaccount",
     "statefulset",

@@ -9,10 +9,11 @@ import structlog
 
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import CLAIMS, PODS, Object, Resource, uid_of
 from tasks.runtime.system import Change
+from tasks.runtime.values.objects import CLAIMS, PODS, VOLUMES, Object, Resource, uid_of
 from workers.leader.watcher import Watcher
 from workers.sandbox import csi, kubelet, tidb
+from workers.sandbox.disks import Disks
 
 log = structlog.get_logger()
 
@@ -23,7 +24,8 @@ _POLL = 0.2
 
 
 class StandIns:
-    def __init__(self, kube: Kube, pace: float) -> None:
+    def __init__(self, kube: Kube, pace: float, disks: Disks) -> None:
+        self._disks = disks
         self._kube = kube
         self._pace = pace
         self._due: dict[tuple[str, Step], tuple[float, Object]] = {}
@@ -32,8 +34,9 @@ class StandIns:
         csi.install_classes(kube)
         self.node_delay = 0.0  # how long a node takes to notice a grown disk
         steps_by_kind: dict[Resource, Sequence[Step]] = {
-            PODS: (kubelet.run_pod, tidb.answer_eviction),
+            PODS: (disks.run_mover, kubelet.run_pod, tidb.answer_eviction),
             CLAIMS: (lambda kube, claim: csi.serve_claim(kube, claim, self.node_delay),),
+            VOLUMES: (disks.reclaim,),
         }
         self._watchers = [
             Watcher(kube, resource, partial(self._notice, steps))
@@ -48,6 +51,7 @@ class StandIns:
         with self._changed:
             self._stopped = True
             self._changed.notify()
+        self._disks.close()
 
     def _notice(self, steps: Sequence[Step], changes: Sequence[Change]) -> None:
         with self._changed:
@@ -57,6 +61,7 @@ class StandIns:
                     self._due[key] = (time.monotonic() + self._pace, change.object)
                     if change.type == "DELETED":
                         del self._due[key]
+                        self._disks.kill(uid_of(change.object))
             self._changed.notify()
 
     def _run(self) -> None:

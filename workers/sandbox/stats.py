@@ -1,12 +1,12 @@
-"""Stand-in kubelets' statistics, which the real API server's node proxy reaches.
+"""Stand-in kubelets' statistics and movers' logs, which the real API server's node proxy reaches.
 
 That proxy refuses loopback, so the API server sends all that is meant for nodes through a Unix
 socket, and this answers for whichever Node has the address. No such address is ever dialled.
 """
 
+import re
 import ssl
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
@@ -15,10 +15,11 @@ from socketserver import ThreadingUnixStreamServer
 
 import orjson
 
-from tasks.runtime.clock import format_time
 from tasks.runtime.errors import KubetendError
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import (
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import (
     CLAIMS,
     NODES,
     PODS,
@@ -28,9 +29,10 @@ from tasks.runtime.objects import (
     name_of,
     namespace_of,
 )
-from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.values.quantity import parse_bytes
 from tasks.volumes.claims import capacity_bytes
-from tasks.volumes.survey import claims_by_volume
+from tasks.volumes.survey import UNFINISHED, claims_of_pod
+from workers.sandbox.disks import Disks
 
 # On a claim: the bytes in use, a size to report in place of its own, and the inodes in use.
 USED = "sandbox.kubetend.io/used"
@@ -60,16 +62,17 @@ def node(name: str, address: str) -> Object:
 
 
 def volumes_on(kube: Kube, node_name: str) -> Iterator[Object]:
-    for pod in kube.list(PODS, fields=f"spec.nodeName={node_name},status.phase=Running"):
-        for name in claims_by_volume(pod["spec"]).values():
-            claim = kube.get(CLAIMS, namespace_of(pod), name)
+    for pod in kube.list(PODS, fields=f"spec.nodeName={node_name},{UNFINISHED}"):
+        for name in claims_of_pod(pod):
+            if not (claim := kube.find(CLAIMS, namespace_of(pod), name)):
+                continue
             marks = annotations_of(claim)
             capacity = int(
                 _FILE_SYSTEM * parse_bytes(marks.get(REPORTED_SIZE, capacity_bytes(claim)))
             )
             used = parse_bytes(marks.get(USED, 0))
             yield {
-                "time": format_time(time.time()),
+                "time": format_time(clock.now()),
                 "capacityBytes": capacity,
                 "usedBytes": used,
                 "availableBytes": max(0, int(capacity * (1 - _RESERVED)) - used),
@@ -83,9 +86,9 @@ class Kubelets(ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, folder: Path, kube: Kube, certificate: Path) -> None:
+    def __init__(self, folder: Path, kube: Kube, certificate: Path, disks: Disks) -> None:
         super().__init__(str(folder / "nodes.sock"), _Tunnel)
-        self.kube, self.closing = kube, threading.Event()
+        self.kube, self.disks, self.closing = kube, disks, threading.Event()
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate)
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
@@ -121,7 +124,12 @@ class _Tunnel(BaseHTTPRequestHandler):
             self.handle_one_request()
 
     def do_GET(self) -> None:
-        body = orjson.dumps(self.server.summary(self._address))
+        if asked := re.match(r"/containerLogs/([^/]+)/([^/]+)/", self.path):
+            body = b"".join(
+                self.server.disks.log_of(*asked.groups()).read_bytes().splitlines()[-1:]
+            )
+        else:
+            body = orjson.dumps(self.server.summary(self._address))
         self.send_response(200)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()

@@ -1,11 +1,17 @@
 """A stand-in for TiDB Operator's pod controller: it answers the leader eviction annotation."""
 
-import time
-
-from tasks.runtime.clock import format_time
 from tasks.runtime.errors import Conflict
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import Object, annotations_of, dig, labels_of, name_of, namespace_of
+from tasks.runtime.values import clock
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import (
+    Object,
+    annotations_of,
+    dig,
+    labels_of,
+    name_of,
+    namespace_of,
+)
 from tasks.volumes.tidb.layout import EVICT_LEADER, TIDB_CLUSTERS
 
 # Set on a pod to make its store keep its leaders.
@@ -26,7 +32,7 @@ def answer_eviction(kube: Kube, pod: Object) -> bool:
     store = next((key for key, value in stores.items() if value["podName"] == name), None)
     status: Object
     if asked and not begun:
-        status = {"evictLeader": {name: {"beginTime": format_time(time.time()), "value": "none"}}}
+        status = {"evictLeader": {name: {"beginTime": format_time(clock.now()), "value": "none"}}}
     elif asked and store and stores[store]["leaderCount"] and STUBBORN not in annotations_of(pod):
         status = {"stores": {store: {"leaderCount": 0}}}
     elif begun and not asked:

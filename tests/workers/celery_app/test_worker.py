@@ -38,3 +38,16 @@ def test_a_child_that_has_used_too_much_memory_is_replaced_and_no_key_is_lost(ma
     outcomes = {outcome: n for (_, outcome), n in PASSES.stored(fleet.runtime.store)}
     assert list(outcomes) == ["done"]
     assert outcomes["done"] >= 3
+
+
+def test_each_child_connects_to_the_cluster_before_its_first_task(make_fleet, sandbox):
+    fleet = make_fleet(worker={"concurrency": 2})
+    worker = psutil.Process(fleet.processes.start("worker").pid)
+
+    def is_connected(child):
+        # The parent's own connection is inherited.
+        own = {each.laddr for each in worker.net_connections()}
+        found = (each for each in child.net_connections() if each.raddr and each.laddr not in own)
+        return any(each.raddr.port == sandbox.api.port for each in found)
+
+    eventually(lambda: sum(map(is_connected, worker.children())) == 2)

@@ -5,7 +5,7 @@ import pytest
 from tasks.runtime.outcome import failed
 from tasks.runtime.store.members import LeaderLock, Member, Roster
 from tests.support.operations import job_of, run_keys
-from workers.fleet import running_settings
+from tests.support.systems import announce_settings
 from workers.systems import NAMES
 
 
@@ -15,7 +15,7 @@ def states(result):
 
 @pytest.mark.parametrize(("leader", "worker", "status"), [(1, 1, 0), (1, 0, 3), (0, 1, 3)])
 def test_the_exit_status_is_about_the_fleet_not_about_kubernetes(
-    make_fleet, sandbox, dead_port, tmp_path, leader, worker, status
+    make_fleet, lasting_members, sandbox, dead_port, tmp_path, leader, worker, status
 ):
     dead = sandbox.api.write_kubeconfig(tmp_path / "dead", url=f"https://127.0.0.1:{dead_port}")
     fleet = make_fleet(kubeconfig=str(dead))
@@ -31,7 +31,7 @@ def test_the_exit_status_is_about_the_fleet_not_about_kubernetes(
 
 def test_it_shows_all_systems_as_the_workers_have_them(make_fleet):
     running = make_fleet(systems=["volumes", "etcd"])
-    running_settings.publish(running.runtime.store, running_settings.shared_part(running.settings))
+    announce_settings(running)
     running.runtime.pause.set(["etcd"], paused=True)
     laptop = make_fleet(redis_prefix=running.settings.redis_prefix, home_namespace="default")
     expected = {**dict.fromkeys(NAMES, "off"), "volumes": "on", "etcd": "paused"}

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from tasks.runtime.objects import Resource
+from tasks.runtime.values.objects import Resource
 from tests.support.waiting import eventually
 from workers.doctor.store import judge
 from workers.systems import SYSTEMS

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from tasks.runtime.objects import CONFIG_MAPS, name_of
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.system import Watch
+from tasks.runtime.values.objects import CONFIG_MAPS, name_of
 from tests.support.waiting import eventually
 from workers.celery_app.config import make_celery
 from workers.leader.beat import Beat

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tasks.runtime.kube import client as kube_module
-from tasks.runtime.objects import CONFIG_MAPS, Resource, name_of
+from tasks.runtime.values.objects import CONFIG_MAPS, Resource, name_of
 from tests.support.waiting import eventually
 from workers.leader import watcher as watcher_module
 from workers.leader.watcher import Watcher

@@ -11,7 +11,7 @@ ENDINGS = {"a": done(), "b": done(), "c": failed("no"), "d": refused("never")}
 
 
 def scrape(fleet, name):
-    return samples(Exporter(fleet.settings, name).page()[1])
+    return samples(Exporter(fleet.runtime, name).page()[1])
 
 
 def lead(fleet, name):
@@ -20,7 +20,9 @@ def lead(fleet, name):
     store.redis.persist(store.key("leader"))
 
 
-def test_the_active_leader_reports_for_the_fleet_and_a_standby_adds_nothing(make_fleet):
+def test_the_active_leader_reports_for_the_fleet_and_a_standby_adds_nothing(
+    make_fleet, lasting_members
+):
     fleet = make_fleet()
     job = job_of("gateway", lambda _runtime, request: ENDINGS[request.key])
     run_keys(fleet, job, ENDINGS)
@@ -60,7 +62,7 @@ def test_every_system_is_scraped_even_without_kubernetes(make_fleet, sandbox, de
     dead = sandbox.api.write_kubeconfig(tmp_path / "dead", url=f"https://127.0.0.1:{dead_port}")
     fleet = make_fleet(kubeconfig=str(dead))
     lead(fleet, "active")
-    text = Exporter(fleet.settings, "active").page()[1]
+    text = Exporter(fleet.runtime, "active").page()[1]
     assert samples(text)["kubetend_kubernetes_up",] == 0
     for metric in (metric for system in SYSTEMS for metric in system.metrics):
         assert text.count(f"# TYPE {metric.exposed_name} ") == 1

@@ -1,28 +1,19 @@
-"""`gateway`: publish statuses, and see whether they stand."""
+"""`gateway`: check routes, compare them with Ingresses, trace a request, and publish statuses."""
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
-import orjson
 
-from tasks.gateway import publisher, reports, survey
-from tasks.gateway.document import Document, read_file, require_configured
-from tasks.gateway.jobs import ASSESS, RECONCILE
-from tasks.gateway.schema import json_schema
-from tasks.gateway.settings import GatewaySettings
-from tasks.gateway.survey import FINE, ObjectState
-from tasks.runtime.context import Runtime
-from tasks.runtime.text import plural, shorten
-from workers.cli import render
-from workers.cli.gateway.checking import check, trace
-from workers.cli.gateway.progress import follow
-from workers.cli.options import cluster_options, output_option, wait_options
+from tasks.gateway import operations
+from workers.cli import options, render
+from workers.cli.gateway import output
+from workers.cli.options import F, cluster_options, fail_on_option, output_option
 from workers.cli.shell import Shell, pass_shell
 
-_MOST_SHOWN = 50
+if TYPE_CHECKING:
+    from tasks.runtime.reading.reader import Reader
 
 
 @click.group()
@@ -30,8 +21,125 @@ def gateway() -> None:
     """Explain Gateway API routes, and publish statuses that stay true."""
 
 
-gateway.add_command(check)
-gateway.add_command(trace)
+def _source_options(command: F) -> F:
+    secrets = "Whether to read, from a cluster, the Secrets that listeners name."
+    for option in (
+        cluster_options,
+        options.scope_options,
+        click.option("--secrets/--no-secrets", default=True, help=secrets),
+        click.option("--live", is_flag=True, help="Lay the files over the cluster."),
+        options.files_option("Manifests: a file, a folder, or - for standard input."),
+    ):
+        command = option(command)
+    return command
+
+
+def _reader(shell: Shell, files: Sequence[str], live: bool) -> "Reader":
+    named = shell.flags.get("namespace")
+    if not files:
+        return shell.reader(namespace=None if shell.flags.get("all_namespaces") else named)
+    shell.logs = live
+    reader = shell.reader(files, live=live)
+    reader.default_namespace = shell.namespace if live else named or "default"
+    return reader
+
+
+@gateway.command()
+@fail_on_option("error")
+@_source_options
+@options.report_option
+@pass_shell
+def check(shell: Shell, fail_on: str, files: Sequence[str], live: bool, secrets: bool) -> None:
+    """Compute every Gateway API status, and say why a route does not work.
+
+    It needs no fleet and writes nothing. With -f, -n is the namespace of manifests that name none.
+    Without, it reads the whole cluster, and -n narrows the report.
+
+    \b
+    Examples:
+      helm template shop ./chart | kubetend gateway check -f - -f gateway.yaml -n shop
+      kubetend gateway check -f route.yaml --live
+      kubetend gateway check -o json
+    """
+    report = shell.follow(operations.check(_reader(shell, files, live), secrets))
+    shell.conclude(report, fail_on, lambda: output.print_tree(report))
+
+
+@gateway.command()
+@click.option(
+    "--requests", metavar="FILE", help="URLs, or ingress-nginx's access log, to add and to rank by."
+)
+@click.option("--gateway", metavar="NS/NAME", help="Compare only with this Gateway.")
+@click.option("--ingress-class", metavar="NAME", help="Compare only the Ingresses of this class.")
+@fail_on_option("warning")
+@_source_options
+@options.report_option
+@pass_shell
+def compare(
+    shell: Shell,
+    requests: str | None,
+    gateway: str | None,
+    ingress_class: str | None,
+    fail_on: str,
+    files: Sequence[str],
+    live: bool,
+    secrets: bool,
+) -> None:
+    """List the requests that routes would answer differently from Ingresses. Exits 1 on any.
+
+    It derives requests from both sides' rules, and follows each on paper. It sends nothing and
+    needs no fleet. Finding none is no proof: read what was not checked.
+
+    \b
+    Examples:
+      kubetend gateway compare -f ingresses/ -f routes/
+      kubetend gateway compare -f routes/ --live
+      kubetend gateway compare --requests access.log -o json
+    """
+    reader = _reader(shell, files, live)
+    report = shell.follow(operations.compare(reader, secrets, requests, gateway, ingress_class))
+    shell.conclude(report, fail_on)
+
+
+@gateway.command()
+@click.argument("url")
+@click.option("--gateway", metavar="NS/NAME", help="Needed if several would take the request.")
+@click.option("--ingress", is_flag=True, help="Answer for the Ingresses, even if a route takes it.")
+@click.option("--ingress-class", metavar="NAME", help="The same, for one class of them.")
+@click.option("-X", "--request", "method", metavar="METHOD", default="GET", help="By default GET.")
+@click.option("-H", "--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="A header.")
+@_source_options
+@output_option
+@pass_shell
+def trace(
+    shell: Shell,
+    url: str,
+    gateway: str | None,
+    ingress: bool,
+    ingress_class: str | None,
+    method: str,
+    headers: Sequence[str],
+    files: Sequence[str],
+    live: bool,
+    secrets: bool,
+) -> None:
+    """Say which listener, route and rule take a request, and where it goes. It sends nothing.
+
+    If no route takes it, it answers for the Ingresses. Exits 1 if the answer would be 404 or 500,
+    or if the controller has rejected the way to it.
+
+    \b
+    Examples:
+      kubetend gateway trace https://shop.example.com/cart
+      kubetend gateway trace http://192.0.2.10:8080/ -H 'Host: shop.example.com' -X POST
+      kubetend gateway trace tcp://edge:5432 --gateway infra/edge -f manifests/
+    """
+    reader, request = _reader(shell, files, live), (url, method, headers)
+    result = shell.follow(
+        operations.trace(reader, secrets, request, gateway, ingress, ingress_class)
+    )
+    shell.show(result.as_json(), lambda: output.print_trace(result))
+    sys.exit(int(result.fails))
 
 
 @gateway.command()
@@ -41,7 +149,7 @@ gateway.add_command(trace)
 @click.option("--dry-run", is_flag=True, help="Show what would change, and store nothing.")
 @click.option("--partial", is_flag=True, help="Store the valid objects, and report the rest.")
 @click.option("--reset-revision", is_flag=True, help="Store it even over a higher revision.")
-@wait_options("5m")
+@options.wait_options("5m")
 @cluster_options
 @output_option
 @pass_shell
@@ -65,56 +173,24 @@ def publish(
       my-controller statuses | kubetend gateway publish -f - --no-wait
     """
     shell.logs = dry_run
-    runtime = shell.fleet.runtime_or_own
-    if "gateway" not in runtime.settings.systems:
-        shell.fleet.require("gateway")
-    document = read_file(filename, runtime.settings, partial=partial)
-    document = replace(document, resets_revision=reset_revision)
-    if document.rejected:
-        for line in "\n".join(document.rejected).split("\n"):
-            render.note(line, fg="red")
-        render.note(f"{plural(len(document.rejected), 'object')} left out, so nothing is pruned.")
+    fleet = shell.fleet
+    document = shell.follow(operations.read_document(fleet, filename, partial, reset_revision))
     if dry_run:
-        _preview(shell, document)
+        result = operations.preview(fleet, document)
     else:
-        _publish(shell, runtime, document, wait, timeout)
-    if document.rejected:
-        sys.exit(1)
-
-
-def _publish(
-    shell: Shell, runtime: Runtime, document: Document, wait: bool, timeout: float
-) -> None:
-    receipt = publisher.publish(RECONCILE, ASSESS, runtime, document)
-    stored = (
-        f"Revision {document.revision} of {document.controller} "
-        f"{'was already' if receipt.repeated else 'is'} stored: "
-        f"{plural(len(document.verdicts), 'object')}, {len(receipt.queued):,} queued."
-    )
-    if not wait:
-        shell.show(receipt.as_json(), lambda: render.line(stored))
-        return
-    render.note(stored)
-    objects = reports.after_publish(runtime, receipt, follow(shell.fleet, receipt, timeout))
-    settled = len(document.verdicts.keys() - {each.object for each in objects})
-
-    def for_people() -> None:
-        render.line(f"{reports.tally(objects, synced=settled)}.")
-        _print_objects([each for each in objects if each.state not in FINE])
-
-    problems = [{"object": f.object, "state": f.state, "detail": f.detail} for f in objects]
-    shell.show({**receipt.as_json(), "synced": settled, "findings": problems}, for_people)
-    if any(each.state not in (*FINE, "missing") for each in objects):
-        sys.exit(1)
+        result = shell.follow(operations.publish(fleet, document, timeout if wait else None))
+    shell.show(result.json, lambda: output.print_published(result))
+    sys.exit(int(result.fails or bool(document.rejected)))
 
 
 @gateway.command()
 @click.argument("controller", required=False)
 @click.option("--all", "show_all", is_flag=True, help="List every object, those in sync too.")
+@fail_on_option("warning")
 @cluster_options
 @output_option
 @pass_shell
-def status(shell: Shell, controller: str | None, show_all: bool) -> None:
+def status(shell: Shell, controller: str | None, show_all: bool, fail_on: str) -> None:
     """Compare each controller's snapshot with the cluster. Exits 0 if all is in sync.
 
     \b
@@ -122,27 +198,8 @@ def status(shell: Shell, controller: str | None, show_all: bool) -> None:
       kubetend gateway status
       kubetend gateway status example.com/edge --all
     """
-    runtime = shell.fleet.runtime_or_own
-    if controller:
-        require_configured(controller, runtime.settings)
-    names = [controller] if controller else runtime.settings.section(GatewaySettings).controllers
-    surveyed = [reports.status_of(runtime, name) for name in names]
-
-    def for_people() -> None:
-        if not names:
-            render.line("The gateway system is idle: gateway.controllers is empty.")
-        for index, report in enumerate(surveyed):
-            if index:
-                render.line()
-            render.line(f"{report.controller}: {report.summary}")
-            if report.advice:
-                render.line(report.advice)
-            listed = [f for f in report.objects if show_all or f.state not in FINE]
-            _print_objects(listed, everything=show_all, repairs=True)
-
-    shell.show({"controllers": [report.as_json() for report in surveyed]}, for_people)
-    if not all(report.in_sync for report in surveyed):
-        sys.exit(1)
+    report = operations.status(shell.fleet.runtime_or_own, controller)
+    shell.conclude(report, fail_on, lambda: output.print_status(report, show_all))
 
 
 @gateway.command()
@@ -155,48 +212,6 @@ def schema(shell: Shell) -> None:
     Example:
       kubetend gateway schema > statuses.schema.json
     """
-    described = json_schema()
+    options.refuse_context("the schema is the same everywhere")
+    described = operations.json_schema()
     shell.show(described, lambda: render.document(described, "json"))
-
-
-def _preview(shell: Shell, document: Document) -> None:
-    objects = survey.preview(shell.fleet.runtime, document)
-    problems = [each for each in objects if each.state not in (*FINE, "pending")]
-    changing = [each for each in objects if each.changes]
-
-    def for_people() -> None:
-        for each in changing:
-            render.line(each.object, bold=True)
-            for change in each.changes:
-                for sign, side, colour in (("-", "old", "red"), ("+", "new", "green")):
-                    if change[side] is not None:
-                        render.line(f"  {sign} {change['path']}: {_brief(change[side])}", fg=colour)
-        _print_objects(problems)
-        render.line(
-            f"Revision {document.revision} would write {plural(len(changing), 'object')}. "
-            "Nothing was stored."
-        )
-
-    report = {"controllerName": document.controller, "revision": document.revision}
-    shell.show({**report, "dryRun": True, "objects": [vars(f) for f in objects]}, for_people)
-    if any(each.state != "missing" for each in problems):
-        sys.exit(1)
-
-
-def _print_objects(
-    objects: Sequence[ObjectState], *, everything: bool = False, repairs: bool = False
-) -> None:
-    shown = sorted(objects, key=lambda f: f.state in FINE)[: None if everything else _MOST_SHOWN]
-    columns = ["object", "state", *(["repairs"] if repairs else []), "detail"]
-    if shown:
-        render.table(columns, [[getattr(f, column) for column in columns] for f in shown])
-    if hidden := len(objects) - len(shown):
-        render.line(f"... and {hidden:,} more; `-o json` lists them all.")
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, dict) and "reason" in value:
-        generation = value.get("observedGeneration", "none")
-        message = f": {shorten(value['message'], 200)}" if value.get("message") else ""
-        return f"{value['status']}, {value['reason']}, generation {generation}{message}"
-    return orjson.dumps(value).decode()

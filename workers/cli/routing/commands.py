@@ -5,23 +5,21 @@ from typing import Any, get_args
 
 import click
 
-from tasks.routing import lookup, notes, reconciler
-from tasks.routing import reach as reachability
-from tasks.routing.audit import Checks
-from tasks.routing.audit import audit as audit_services
-from tasks.routing.explain import explain as explain_service
-from tasks.routing.model import Service
-from tasks.routing.profiles import Mode, parse_version
-from tasks.routing.report import SEVERITIES, Audit
-from tasks.routing.settings import RoutingSettings
-from tasks.routing.table import rows
-from tasks.routing.what_if import DOWN, Change, single_points
-from tasks.runtime.clock import format_duration, format_time
-from tasks.runtime.errors import Refused
-from tasks.runtime.store.snapshots import Snapshot
+from tasks.routing import operations
+from tasks.routing.operations import Reference
+from tasks.routing.settings import Mode, RoutingSettings, parse_version
+from tasks.runtime.reading.reader import Reader
 from workers.cli import render
-from workers.cli.options import F, cluster_options, namespace_option, output_option, scope_options
-from workers.cli.routing import output, reading
+from workers.cli.options import (
+    F,
+    cluster_options,
+    fail_on_option,
+    files_option,
+    namespace_option,
+    output_option,
+    scope_options,
+)
+from workers.cli.routing import output
 from workers.cli.shell import Shell, pass_shell
 
 
@@ -49,14 +47,7 @@ def _proxy_options(command: F) -> F:
 
 
 def _source_options(command: F) -> F:
-    command = click.option(
-        "-f",
-        "--filename",
-        "files",
-        metavar="DUMP",
-        multiple=True,
-        help="Read this dump instead of a cluster; - is standard input. May be repeated.",
-    )(command)
+    command = files_option("Read a dump or manifests, not a cluster; - is standard input.")(command)
     return cluster_options(output_option(command))
 
 
@@ -73,8 +64,9 @@ def routing() -> None:
     needs a cluster:
 
     \b
-      kubectl get nodes,ns,svc,endpointslices,pods,netpol,ing -A -o json > dump.json
+      kubectl get nodes,ns,svc,endpointslices,pods,deploy,sts,ds,netpol,ing -A -o json > dump.json
       kubetend routing audit -f dump.json
+      helm template my-chart | kubetend routing audit -f -
     """
 
 
@@ -82,6 +74,7 @@ def routing() -> None:
 @click.argument("service")
 @click.option("--from", "source", metavar="POD", help="Follow this pod's route and policies.")
 @_node_option
+@fail_on_option("never")
 @_proxy_options
 @_source_options
 @namespace_option
@@ -91,6 +84,7 @@ def explain(
     service: str,
     source: str | None,
     node: str | None,
+    fail_on: str,
     files: Sequence[str],
     minor: int | None,
     mode: Mode | None,
@@ -107,25 +101,13 @@ def explain(
     """
     if source and node:
         raise click.UsageError("--from answers for the pod's own node: omit --node.")
-    wanted = reading.reference(shell, files, service, strict=True)
-    origin = reading.reference(shell, files, source) if source else None
-    inventory = reading.one_service(shell, files, wanted, origin)
-    found = lookup.service(inventory, wanted)
-    client = origin and lookup.pod(inventory, origin)
-    if client and not (node := client.node):
-        raise Refused(f"{client.key} is on no node, so it has no route. Use `routing reach`.")
-    nodes = reading.nodes(shell, inventory, minor, mode, node)
-    # Findings are about all nodes, whichever one is being explained.
-    checks = Checks(inventory, reading.nodes(shell, inventory, minor, mode), _overload(shell))
-    answer = {
-        **explain_service(inventory, lookup.narrowed(found, wanted), nodes, client),
-        "findings": checks.findings(found),
-        "notes": [
-            *notes.on_routes(inventory, [found], nodes),
-            *notes.on_causes(inventory, [found.namespace]),
-        ],
-    }
-    shell.show(answer, lambda: output.explanation(answer, len(inventory.nodes or nodes.by_name)))
+    wanted = _reference(shell, files, service, strict=True)
+    origin = _reference(shell, files, source) if source else None
+    home = shell.flags.get("namespace") if files else wanted.namespace or shell.namespace
+    reader = shell.reader(files, namespace=home, advice=operations.ADVICE)
+    settings = _settings(shell, minor, mode)
+    report = shell.follow(operations.explain(reader, settings, wanted, origin, node))
+    shell.conclude(report, fail_on, lambda: output.explanation(report))
 
 
 @routing.command()
@@ -143,12 +125,10 @@ def table(
       kubetend routing table -n shop
       kubetend routing table -f dump.json --proxy-version 1.34 -o json
     """
-    inventory, services = reading.services(shell, files)
-    lookup.require_nodes(inventory)
-    nodes = reading.nodes(shell, inventory, minor, mode, node)
-    for note in notes.on_routes(inventory, services, nodes):
-        render.note(note)
-    output.stream(rows(inventory, services, nodes), _format(shell), output.routes)
+    settings = _settings(shell, minor, mode)
+    rows, notes = shell.follow(operations.table(_reader(shell, files), settings, node))
+    output.remarks(notes)
+    output.stream(rows, shell.flags.get("output", "table"), output.routes)
 
 
 @routing.command()
@@ -165,36 +145,24 @@ def table(
 def reach(shell: Shell, source: str | None, target: str | None, files: Sequence[str]) -> None:
     """Say what NetworkPolicies allow, and which rule decides.
 
-    With neither flag, it lists every allowed pair of pods. With both, it exits 1 if no
-    connection is allowed. Put pod/ or svc/ before a name that both have.
+    With neither flag, it lists every allowed pair of pods. With both, it exits 1 unless a
+    connection is surely allowed. A POD may be deploy/NAME, sts/NAME or ds/NAME. Put pod/ or svc/
+    before a name that both have.
 
     \b
       kubetend routing reach --from shop/cart-0 --to web.shop:80
       kubetend routing reach -f dump.json -o json
     """
-    origin, wanted = (reading.reference(shell, files, t) if t else None for t in (source, target))
-    inventory = reading.pods(shell, files, [each for each in (origin, wanted) if each])
-    remarks = list(notes.on_policies(inventory))
-    if not (origin or wanted):
-        pods = lookup.pods_in(inventory, reading.chosen_namespace(shell))
-        for note in (*remarks, *reachability.doubts_about_all(inventory, pods)):
-            render.note(note)
-        output.stream(reachability.allowed_pairs(inventory, pods), _format(shell), output.pairs)
-        return
-    client = origin and lookup.pod(inventory, origin)
-    server = wanted and lookup.pod_or_service(inventory, wanted)
-    found = reachability.connections(inventory, client, server, wanted.port if wanted else None)
-    shell.show(found, lambda: output.connections(found))
-    if (
-        client
-        and isinstance(server, Service)
-        and (problem := reachability.dns_problem(inventory, client))
-    ):
-        remarks.append(problem)
-    for note in remarks:
-        render.note(note)
-    if client and server and not any(each["allowed"] for each in found):
-        click.get_current_context().exit(1)
+    origin, wanted = (_reference(shell, files, t) if t else None for t in (source, target))
+    reader = _reader(shell, files, quietly=bool(origin and wanted))
+    rows, notes = shell.follow(operations.reach(reader, origin, wanted))
+    if isinstance(rows, list):
+        shell.show(rows, lambda: output.connections(rows))
+    else:
+        output.stream(rows, shell.flags.get("output", "table"), output.pairs)
+    output.remarks(notes)
+    if origin and wanted and not any(each["allowed"] for each in rows):
+        raise SystemExit(1)
 
 
 @routing.command("what-if")
@@ -207,6 +175,7 @@ def reach(shell: Shell, source: str | None, target: str | None, files: Sequence[
     callback=_minor,
     help="The version that every node's kube-proxy would have.",
 )
+@fail_on_option("error")
 @_proxy_options
 @_source_options
 @scope_options
@@ -216,6 +185,7 @@ def what_if(
     hosts: Sequence[str],
     zones: Sequence[str],
     upgrade: int | None,
+    fail_on: str,
     files: Sequence[str],
     minor: int | None,
     mode: Mode | None,
@@ -229,35 +199,14 @@ def what_if(
       kubetend routing what-if -A --lose-zone zone-a
       kubetend routing what-if -f dump.json
     """
-    inventory, services = reading.services(shell, files)
-    lookup.require_nodes(inventory)
-    nodes = reading.nodes(shell, inventory, minor, mode)
-    remarks = list(notes.on_routes(inventory, services, nodes))
-    if not (hosts or zones) and upgrade is None:
-        points = single_points(inventory, services)
-        shell.show(
-            {"single_points": points, "notes": remarks},
-            lambda: output.single_points(points, remarks),
-        )
-        return
-    change = Change(nodes, _overload(shell), lost_nodes=hosts, lost_zones=zones, minor=upgrade)
-    effects = change.effects(inventory, services)
-    remarks += change.notes
-    answer = {"lost_nodes": sorted(change.lost), "services": effects, "notes": remarks}
-    shell.show(answer, lambda: output.effects(effects, remarks))
-    if any(each["effect"] == DOWN for each in effects):
-        click.get_current_context().exit(1)
+    reader, settings = _reader(shell, files), _settings(shell, minor, mode)
+    report = shell.follow(operations.what_if(reader, settings, hosts, zones, upgrade))
+    shell.conclude(report, fail_on, lambda: output.assumptions(report))
 
 
 @routing.command()
-@click.option(
-    "--fail-on",
-    type=click.Choice([*SEVERITIES, "never"]),
-    default="error",
-    show_default=True,
-    help="Exit 1 if a finding that is not silenced is at least this severe.",
-)
-@click.option("--show-all", is_flag=True, help="Spell out info and silenced findings too.")
+@fail_on_option("error")
+@click.option("--show-all", is_flag=True, help="List the silenced findings too.")
 @click.option("--last", is_flag=True, help="Show the fleet's last audit, from Redis.")
 @_proxy_options
 @_source_options
@@ -283,33 +232,31 @@ def audit(
     if last:
         if files or mode or minor is not None or shell.flags.get("namespace"):
             raise click.UsageError("--last shows a stored report: omit -f, -n and --proxy-*.")
-        stored = _last_audit(shell)
-        report, when = stored.data, {"at": format_time(stored.at)}
+        report = shell.follow(operations.last_audit(shell.fleet))
     else:
-        inventory, services = reading.services(shell, files, causes=True)
-        nodes, namespace = (
-            reading.nodes(shell, inventory, minor, mode),
-            reading.chosen_namespace(shell),
+        report = shell.follow(
+            operations.audit(_reader(shell, files), _settings(shell, minor, mode))
         )
-        report, when = audit_services(inventory, services, nodes, _overload(shell), namespace), {}
-    spelled_out = show_all or fail_on == "info"
-    shell.show({**vars(report), **when}, lambda: output.report(report, show_all=spelled_out))
-    if report.reaches(fail_on):
-        click.get_current_context().exit(1)
+    report = report.silencing(shell.settings.is_silenced)
+    shell.conclude(report, fail_on, lambda: output.assumptions(report, silenced=show_all))
 
 
-def _last_audit(shell: Shell) -> Snapshot[Audit]:
-    if not (stored := reconciler.last_audit(shell.runtime)):
-        if "routing" not in shell.fleet.runtime.settings.systems:
-            shell.fleet.require("routing", advice="leave out --last")
-        raise Refused("The fleet has stored no audit yet. Leave out --last to run one here.")
-    render.note(f"The fleet ran this audit {format_duration(stored.age)} ago.")
-    return stored
+def _reference(shell: Shell, files: Sequence[str], text: str, *, strict: bool = False) -> Reference:
+    found = operations.parse_reference(text, shell.flags.get("namespace"), strict=strict)
+    if files or found.namespace or found.is_address:
+        return found
+    return found._replace(namespace=shell.namespace)
 
 
-def _overload(shell: Shell) -> float:
-    return shell.settings.section(RoutingSettings).overload_factor
+def _reader(shell: Shell, files: Sequence[str], *, quietly: bool = False) -> Reader:
+    chosen = None if shell.flags.get("all_namespaces") else shell.flags.get("namespace")
+    namespace = chosen if files else shell.scope
+    if namespace and not (chosen or quietly):
+        render.note(f"Reading only namespace {namespace}; -A reads all.")
+    return shell.reader(files, namespace=namespace, advice=operations.ADVICE)
 
 
-def _format(shell: Shell) -> str:
-    return str(shell.flags.get("output", "table"))
+def _settings(shell: Shell, minor: int | None, mode: Mode | None) -> RoutingSettings:
+    flags = {"proxy_version": None if minor is None else f"1.{minor}", "proxy_mode": mode}
+    given = {name: value for name, value in flags.items() if value}
+    return shell.settings.section(RoutingSettings).model_copy(update=given)

@@ -1,26 +1,22 @@
 """Routing's answers as people read them."""
 
 import textwrap
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import click
 import orjson
 
-from tasks.routing.policies.ports import in_words
-from tasks.routing.report import Audit
-from tasks.routing.what_if import DOWN
-from tasks.routing.wording import listed
-from tasks.runtime.batches import batches
-from tasks.runtime.objects import Object
-from tasks.runtime.text import plural
-from workers.cli import render
+from tasks.routing.report import Answer, Explanation, in_words, listed
+from tasks.runtime.values.batches import batches
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import plural
+from workers.cli import printing, render
 
 _WIDTH = 100
 _ROWS_AT_ONCE = 20_000
 _MOST_GROUPS = 12
 _MOST_ENDPOINTS = 8
-_COLOURS = {"error": "red", "warning": "yellow", "info": None}
 _OUTCOMES = {
     "forward": ("forwarded to", "green"),
     "drop": ("dropped, so clients time out", "red"),
@@ -29,32 +25,30 @@ _OUTCOMES = {
 }
 
 
-def explanation(answer: Object, node_count: int) -> None:
+def explanation(report: Explanation) -> None:
+    answer = dict(report.results)
     name = f"{answer['namespace']}/{answer['service']}"
     if not answer["proxied"]:
         _paragraph(f"kube-proxy writes no rules for {name}: {answer['reason']}.")
+        if answer["selects"]:
+            _paragraph(f"It selects {listed(answer['selects'], 10)}.")
         for each in answer["dns_endpoints"]:
             state = "ready" if each["ready"] else "not ready, so not in DNS"
             render.line(f"  {_at(each['address'], each['pod'])}: {state}")
     elif count := len({(port["port"], port["protocol"]) for port in answer["ports"]}):
         render.line(f"{name} is a {answer['type']} Service with {plural(count, 'port')}.")
     for port in answer["ports"]:
-        _port(answer, port, node_count)
+        _port(answer, port, report.node_count)
     if client := answer["from"]:
         render.line()
-        render.line(f"From {client['pod']} on {client['node']}", bold=True)
+        render.line(" on ".join(filter(None, (f"From {client['pod']}", client["node"]))), bold=True)
         if client["dns_problem"]:
             _paragraph(client["dns_problem"], 2)
         connections(client["connections"], 2)
         if not client["connections"]:
             render.line("  No endpoint is reached, so no policy has a say.")
-    if answer["findings"]:
-        render.line()
-        render.line("Findings", bold=True)
-        _findings(answer["findings"])
     render.line()
-    for note in answer["notes"]:
-        _paragraph(note)
+    assumptions(report, silenced=True)
 
 
 def _port(answer: Object, port: Object, node_count: int) -> None:
@@ -118,11 +112,13 @@ def _at(address: str, place: str) -> str:
 def connections(found: Sequence[Object], indent: int = 0) -> None:
     for each in found:
         outcome = f"allowed on {in_words(each['ports'])}"
-        if not each["allowed"]:
+        if each["allowed"] is None:
+            outcome = f"in doubt on {in_words(each['asked'])}"
+        elif not each["allowed"]:
             outcome = f"denied on {in_words(each['asked'])}"
         elif each["asked"] not in ("all", each["ports"]):
             outcome += f" only, of {in_words(each['asked'])}"
-        colour = "green" if each["allowed"] else "red"
+        colour = {True: "green", False: "red", None: "yellow"}[each["allowed"]]
         render.line(f"{' ' * indent}{each['from']} to {each['to']}: {outcome}", fg=colour)
         for side in ("egress", "ingress"):
             _paragraph(f"{side.title()}: {each[side]['reason']}", indent + 2, hanging=2)
@@ -130,68 +126,18 @@ def connections(found: Sequence[Object], indent: int = 0) -> None:
         _paragraph(doubt, indent)
 
 
-def effects(found: Sequence[Object], notes: Sequence[str]) -> None:
-    for each in found:
-        colour = "red" if each["effect"] == DOWN else "yellow"
-        render.line(f"{each['namespace']}/{each['service']}: {each['effect']}", fg=colour)
-        _paragraph(each["message"], 2)
-    for note in notes:
+def assumptions(report: Answer, *, silenced: bool = False) -> None:
+    for note in report.notes:
         _paragraph(note)
-    down = sum(each["effect"] == DOWN for each in found)
-    others = f", and {len(found) - down:,} more would be worse off" if len(found) > down else ""
-    render.line(f"{plural(down, 'Service')} would stop answering{others}.")
-
-
-def single_points(points: Sequence[Object], notes: Sequence[str]) -> None:
-    for each in points:
-        _paragraph(
-            f"Losing {each['kind']} {each['name']} takes down {listed(each['services'], 10)}.",
-            hanging=2,
-        )
-    if not points:
-        render.line("No single node or zone holds every endpoint of a Service.")
-    for note in notes:
-        _paragraph(note)
-
-
-def report(audited: Audit, *, show_all: bool) -> None:
-    """Info and silenced findings get a line per code, so that they cannot bury the others."""
-    sections = [
-        (f"NetworkPolicy {each['policy']}" if "policy" in each else "Cluster", [each])
-        for each in audited.cluster
-    ]
-    sections += [(f"{e.namespace}/{e.service}", e.findings) for e in audited.services]
-    folded = defaultdict(list)
-    for title, findings in sections:
-        shown = []
-        for finding in findings:
-            if show_all or not (finding["silenced"] or finding["severity"] == "info"):
-                shown.append(finding)
-            else:
-                folded[_label(finding)].append(title)
-        if shown:
-            render.line(title, bold=True)
-            _findings(shown)
-            render.line()
-    if folded:
-        render.line("Often deliberate, or silenced (--show-all spells them out)", bold=True)
-        for label, titles in sorted(folded.items()):
-            _paragraph(f"{label}: {listed(titles)}", 2, hanging=2)
+    if report.notes:
         render.line()
-    for note in audited.notes:
-        _paragraph(note)
-    render.line(f"{audited.headline}.")
+    for finding in report.silenced if silenced else ():
+        printing.print_finding(replace(finding, code=f"{finding.code} (silenced)"))
 
 
-def _findings(findings: Sequence[Object]) -> None:
-    for finding in findings:
-        colour = None if finding["silenced"] else _COLOURS[finding["severity"]]
-        render.line(f"  {_label(finding)}", fg=colour)
-        _paragraph(finding["message"], 4)
-
-
-def _label(finding: Object) -> str:
-    return f"{'silenced' if finding['silenced'] else finding['severity']} {finding['code']}"
+def remarks(notes: Sequence[str]) -> None:
+    for note in notes:
+        render.note(note)
 
 
 def _paragraph(text: str, indent: int = 0, *, hanging: int = 0) -> None:
@@ -207,7 +153,7 @@ def _paragraph(text: str, indent: int = 0, *, hanging: int = 0) -> None:
 
 
 def stream(
-    rows: Iterator[Object], output: str, for_people: Callable[[Sequence[Object]], None]
+    rows: Iterable[Object], output: str, for_people: Callable[[Sequence[Object]], None]
 ) -> None:
     """Printed in batches, so that memory does not grow with the table."""
     printed = False
@@ -228,7 +174,8 @@ def stream(
 
 def pairs(rows: Sequence[Object]) -> None:
     render.table(
-        ["from", "to", "ports"], [[r["from"], r["to"], in_words(r["ports"])] for r in rows]
+        ["from", "to", "ports", "in doubt"],
+        [[r["from"], r["to"], in_words(r["ports"]), " ".join(r.get("doubts", ()))] for r in rows],
     )
 
 

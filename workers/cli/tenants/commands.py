@@ -1,30 +1,19 @@
 """`tenants`: patrol, inspect and offboard tenant clusters."""
 
-import sys
 import uuid
+from collections.abc import Sequence
 
 import click
 
-from tasks.runtime.errors import KubetendError, Refused
-from tasks.runtime.store.members import Roster, active_leader
-from tasks.runtime.system import EVERYTHING
-from tasks.runtime.text import plural
-from tasks.tenants import names, offboarding
-from tasks.tenants.clusters.directory import directory_of
-from tasks.tenants.clusters.host import Host
-from tasks.tenants.clusters.identity import Pin
-from tasks.tenants.differences import DOWNWARD_KINDS, UPWARD_KINDS
-from tasks.tenants.patrols import reports
-from tasks.tenants.state import State
-from tasks.tenants.tasks import DOWNWARD, PATROL, UPWARD
+from tasks.runtime.errors import KubetendError
+from tasks.runtime.values.text import plural
+from tasks.tenants import operations
 from workers.cli import render
-from workers.cli.options import cluster_options, output_option, wait_options
-from workers.cli.prompts import confirm
+from workers.cli.options import cluster_options, fail_on_option, output_option, wait_options
 from workers.cli.shell import Shell, pass_shell
 from workers.cli.tenants.output import print_patrol, print_status
 
 _MOST_LISTED = 20
-_ROSTER_TIMEOUT = 60.0
 
 
 @click.group()
@@ -41,6 +30,7 @@ def tenants() -> None:
     metavar="N",
     help="Replace the named tenants' deletion cap, once.",
 )
+@fail_on_option(None)
 @wait_options("3m")
 @cluster_options
 @output_option
@@ -50,6 +40,7 @@ def patrol(
     chosen: tuple[str, ...],
     dry_run: bool,
     max_deletions: int | None,
+    fail_on: str,
     wait: bool,
     timeout: float,
 ) -> None:
@@ -66,56 +57,34 @@ def patrol(
     """
     if max_deletions is not None and (dry_run or not chosen):
         raise click.UsageError("--max-deletions needs a tenant's name, and no --dry-run.")
-    chosen = tuple(dict.fromkeys(map(names.checked_tenant, chosen)))
-    if dry_run:
-        report = reports.dry_run(shell.runtime, chosen)
-        shell.show(report.as_json(), lambda: print_patrol(report))
-        sys.exit(int(report.troubled))
-
-    shell.fleet.require("tenants", advice="use --dry-run")
-    state = State(shell.runtime)
-    if max_deletions is not None:
-        for name in chosen:
-            state.allow(name, max_deletions)
-    since = shell.runtime.ledger.add(PATROL, chosen or [EVERYTHING])
-    if not wait:
+    chosen = tuple(dict.fromkeys(map(operations.checked_tenant, chosen)))
+    if report := (
+        operations.dry_run(shell.runtime, chosen)
+        if dry_run
+        else operations.patrol(shell.fleet, chosen, max_deletions, timeout if wait else None)
+    ):
+        shell.conclude(report, fail_on, lambda: print_patrol(report))
+    else:
         render.note("Asked for a patrol. `kubetend tenants status` shows the result.")
-        return
-    if not chosen:
-        reports.require_done(shell.fleet.wait_for(PATROL, [EVERYTHING], since, timeout)[EVERYTHING])
-    outcomes = shell.fleet.wait_for(PATROL, chosen or state.roster() or [], since, timeout)
-    report = reports.after_patrols(shell.fleet.runtime, outcomes, of_all=not chosen)
-    shell.show(report.as_json(), lambda: print_patrol(report))
-    failures = {
-        key: outcome
-        for job, kinds in ((DOWNWARD, DOWNWARD_KINDS), (UPWARD, UPWARD_KINDS))
-        for key, outcome in shell.fleet.wait_for(
-            job, report.keys_with(kinds), since, timeout
-        ).items()
-        if outcome.verdict != "done"
-    }
-    for key, outcome in failures.items():
-        render.note(f"{key} is not repaired: {outcome.message}", fg="red")
-    sys.exit(1 if failures or report.troubled else 0)
 
 
 @tenants.command()
+@fail_on_option(None)
 @cluster_options
 @output_option
 @pass_shell
-def status(shell: Shell) -> None:
+def status(shell: Shell, fail_on: str) -> None:
     """Show each tenant's health, counts and last successful patrol.
 
     Exits 1 if a tenant is failing, stopped or capped, has departed and left copies, or has a site
-    that is served more openly than it asked.
+    that is withheld, more open than it asked, or under another owner's name.
 
     \b
     Example:
       kubetend tenants status -o json
     """
-    report = reports.status(shell.fleet.runtime, directory_of(shell.runtime).all_tenants())
-    shell.show(report.as_json(), lambda: print_status(report))
-    sys.exit(int(report.troubled))
+    report = operations.status(shell.runtime, shell.fleet)
+    shell.conclude(report, fail_on, lambda: print_status(report))
 
 
 @tenants.command()
@@ -133,24 +102,16 @@ def offboard(shell: Shell, name: str, yes: bool) -> None:
     Example:
       kubetend tenants offboard acme
     """
-    _require_departed(shell, names.checked_tenant(name))
-    runtime = shell.fleet.runtime
-    host = Host(runtime)
-    keys = host.copies_by_tenant().get(name, [])
-    if host.unreadable:
-        kinds = ", ".join(sorted(host.unreadable))
-        render.note(f"You may not list {kinds}, so any copies of those stay.", fg="yellow")
-    if keys and not yes:
+
+    def confirm(keys: Sequence[operations.Key]) -> None:
         for key in keys[:_MOST_LISTED]:
             render.note(f"  {key._replace(namespace=key.host_namespace).local}")
         if hidden := keys[_MOST_LISTED:]:
             render.note(f"  ... and {len(hidden):,} more")
-        confirm(
-            f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?",
-            "Nothing was deleted.",
-        )
-        _require_departed(shell, name)  # the question may have been open for long
-    removed, left = offboarding.offboard(runtime, name, keys)
+        question = f"Delete {plural(len(keys), 'copy', 'copies')} of tenant {name} from the host?"
+        shell.confirm(question, "Nothing was deleted.")
+
+    removed, left = operations.offboard(shell.runtime, shell.fleet, name, None if yes else confirm)
     shell.show(
         {"name": name, "deleted": list(map(str, removed)), "left": list(map(str, left))},
         lambda: render.line(f"Deleted {plural(len(removed), 'copy', 'copies')} of tenant {name}."),
@@ -176,24 +137,6 @@ def repin(shell: Shell, name: str, uid: uuid.UUID) -> None:
     Example:
       kubetend tenants repin acme 0b5e4c1e-6d0a-4a53-9b0c-6f3f0d8e2a11
     """
-    Pin(shell.fleet.runtime_or_own, names.checked_tenant(name)).move(str(uid))
+    operations.repin(shell.fleet.runtime_or_own, name, str(uid))
     render.line(f"Tenant {name} is now the cluster {uid}.")
     render.note(f"`kubetend tenants patrol {name} --dry-run` shows what the next patrols change.")
-
-
-def _require_departed(shell: Shell, name: str) -> None:
-    """A running fleet is asked too, in case this shell has other settings."""
-    runtime = shell.runtime
-    present = name in directory_of(runtime).all_tenants()
-    if not present and "tenants" in shell.fleet.runtime.settings.systems:
-        if live := active_leader(runtime.store) and Roster(runtime.store, "worker").live():
-            patrol = shell.fleet.trigger(PATROL, [EVERYTHING], _ROSTER_TIMEOUT)[EVERYTHING]
-            reports.require_done(patrol)
-        if live or shell.fleet.confirmed:
-            roster = State(runtime).roster()
-            present = roster is None or name in roster
-    if present:
-        raise Refused(
-            f"{name} is still a tenant, so its copies would be made again. First remove it from "
-            "`tenants.clusters`, or delete its VirtualCluster."
-        )

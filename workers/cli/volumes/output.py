@@ -1,61 +1,100 @@
-"""Reports, for people and for programs."""
+"""The volumes commands' tables and sentences."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
 
-from tasks.volumes.keys import CLAIM
-from tasks.volumes.requests.report import Report
-from workers.cli import render
+from tasks.runtime.values.clock import format_duration
+from tasks.runtime.values.objects import Object
+from tasks.runtime.values.text import format_size
+from tasks.volumes.report import RequestsReport, Status
+from workers.cli import printing, render
 
-
-def as_data(reports: Sequence[Report]) -> dict[str, Any]:
-    data = {"statefulSets": [asdict(report) for report in reports if report.kind != CLAIM]}
-    if claims := [asdict(report) for report in reports if report.kind == CLAIM]:
-        data["persistentVolumeClaims"] = claims
-    return data
+_BAR = 10
 
 
-def print_plans(reports: Sequence[Report]) -> None:
-    print_claims(reports)
-    for report in reports:
-        if report.edits:
-            render.line(
-                f"Last, {report.name} is recreated under its pods. {report.message}".strip()
-            )
-        elif report.state == "done":
-            render.line(f"{report.name} needs no change.")
-        elif report.message:
-            render.line(f"{report.name}: {report.message}")
-        for note in report.notes:
+def print_plans(statuses: Sequence[Status]) -> None:
+    _print_claims(statuses)
+    for status in statuses:
+        name = status.key.name
+        if status.edits:
+            render.line(f"Last, {name} is recreated under its pods. {status.message}".strip())
+        elif status.state == "done":
+            render.line(f"{name} needs no change.")
+        elif status.message:
+            render.line(f"{name}: {status.message}")
+        for note in status.notes:
             render.line(note)
 
 
-def print_states(reports: Sequence[Report]) -> None:
-    for report in reports:
-        cancelled = report.state == "cancelled"
-        message = "`kubetend volumes modify` starts it again." if cancelled else report.message
-        render.line(f"{report.key}: {report.state}. {message}".strip())
-        for finding in report.findings:
-            render.line(f"  {finding} {finding.action}")
-        for note in report.notes:
+def print_result(report: RequestsReport) -> None:
+    _print_states(report.statuses)
+    for finding in report.findings:
+        printing.print_finding(finding)
+
+
+def print_statuses(statuses: Sequence[Status]) -> None:
+    _print_claims(statuses)
+    _print_states(statuses)
+    if statuses:
+        render.line()
+
+
+def _print_states(statuses: Sequence[Status]) -> None:
+    for status in statuses:
+        message = {
+            "cancelled": f"`kubetend volumes {status.verb}` starts it again.",
+            **dict.fromkeys(("refused", "stopped", "unknown"), ""),  # the cause follows
+        }.get(status.state, status.message)
+        render.line(f"{status.key}: {status.state}. {message}".strip())
+        for note in status.notes:
             render.line(f"  {note}")
 
 
-def print_claims(reports: Sequence[Report]) -> None:
+def _print_claims(statuses: Sequence[Status]) -> None:
     def both(first: str | None, second: str | None) -> str:
         return " ".join(filter(None, (first, second)))
 
+    moves = any(status.verb == "move" for status in statuses)
     rows = [
         (
             claim["pod"],
             claim["claim"],
-            both(claim["capacity"], claim["attributesClass"]),
-            both(claim["targetSize"], claim["targetAttributesClass"]),
+            both(claim["capacity"], claim.get("storageClass") or claim["attributesClass"]),
+            both(
+                claim["targetSize"],
+                claim.get("targetStorageClass") or claim["targetAttributesClass"],
+            ),
+            *([claim.get("usedBytes") and format_size(claim["usedBytes"])] if moves else []),
             claim["progress"],
         )
-        for report in reports
-        for claim in report.claims
+        for status in statuses
+        for claim in status.claims
     ]
     if rows:
-        render.table(["pod", "claim", "now", "target", "progress"], rows)
+        render.table(
+            ["pod", "claim", "now", "target", *(["data"] if moves else []), "progress"], rows
+        )
+
+
+def print_usage(rows: Sequence[Object]) -> None:
+    render.table(
+        ["namespace", "claim", "size", "max", "space", "inodes", "rate", "full-in", "next"],
+        [
+            (
+                *(row[name] for name in ("namespace", "claim", "size", "maxSize")),
+                _bar(row["usedBytes"], (row["usedBytes"] or 0) + (row["availableBytes"] or 0)),
+                _bar(row["inodesUsed"], row["inodes"]),
+                row["bytesAnHour"] and f"+{format_size(row['bytesAnHour']).replace(' ', '')}/h",
+                None if row["fullInSeconds"] is None else format_duration(row["fullInSeconds"]),
+                row["next"] if row["mounted"] else "not mounted",
+            )
+            for row in rows
+        ],
+    )
+    render.line()
+
+
+def _bar(used: int | None, total: int | None) -> str | None:
+    if used is None or not total:
+        return None
+    share = min(max(used / total, 0), 1)
+    return f"{'#' * round(share * _BAR):.<{_BAR}} {share:4.0%}"

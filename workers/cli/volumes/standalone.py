@@ -1,4 +1,4 @@
-"""The temporary fleet of `modify --standalone`."""
+"""The temporary fleet of `--standalone`."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -7,11 +7,10 @@ from contextlib import contextmanager
 import orjson
 from pydantic import SecretStr
 
-from tasks.runtime.context import Runtime
-from tasks.volumes.keys import Key
+from tasks.runtime.fleet.client import Fleet
+from tasks.runtime.values.refs import ObjectRef
 from workers.cli import render
 from workers.cli.shell import Shell
-from workers.fleet.client import FleetClient
 from workers.local import binaries
 from workers.local.embedded_redis import RedisServer
 from workers.local.fleet import LocalFleet
@@ -19,7 +18,7 @@ from workers.local.processes import ProcessGroup
 
 
 @contextmanager
-def temporary_fleet(shell: Shell, keys: Sequence[Key]) -> Iterator[FleetClient]:
+def temporary_fleet(shell: Shell, keys: Sequence[ObjectRef]) -> Iterator[Fleet]:
     """A Redis, a leader and a worker that serve these objects. Jobs live in the cluster."""
     render.note("Starting a temporary fleet. If this is interrupted, run the same command again.")
     with ProcessGroup() as group:
@@ -39,9 +38,10 @@ def temporary_fleet(shell: Shell, keys: Sequence[Key]) -> Iterator[FleetClient]:
         env = {
             name: value for name, value in os.environ.items() if not name.startswith("KUBETEND_")
         }
-        runtime = Runtime(settings)
+        runtime = shell.runtime.with_settings(settings)
+        env |= shell.begin_local_fleet(runtime.store)
         fleet = LocalFleet(group, runtime.store, {**env, "KUBETEND_CONFIG": str(config)})
         fleet.start("leader")
         fleet.start("worker", "--concurrency=1")
         fleet.wait()
-        yield FleetClient(runtime)
+        yield Fleet(runtime)

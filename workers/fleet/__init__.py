@@ -1,1 +1,0 @@
-"""The running fleet, as commands and metrics see it through Redis."""
