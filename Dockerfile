@@ -10,6 +10,10 @@ RUN python -m venv --without-pip /opt/kubetend \
  && python -m pip --python /opt/kubetend/bin/python install --no-index --find-links /wheels .
 
 FROM ${BASE}
+# The pods that move volumes run this image, and copy with rsync.
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends rsync \
+ && rm -r /var/lib/apt/lists/*
 RUN groupadd --gid 65532 kubetend \
  && useradd --uid 65532 --gid 65532 --no-create-home --home-dir /tmp kubetend
 COPY --from=build /opt/kubetend /opt/kubetend

@@ -13,8 +13,14 @@ from workers.systems import NAMES, SYSTEMS
 
 # The least that wakes a system which idles, and so needs nothing, by default.
 _AWAKE: dict[str, dict[str, Any]] = {
-    "gateway": {"controllers": ["example.com/edge"], "gateway_class_status": False},
-    "tenants": {"clusters": [{"name": "a", "kubeconfig": "a"}], "check_backends": False},
+    "volumes": {"read_events": False},
+    "gateway": {"controllers": ["example.com/edge"], "gateway_class_status": False, "audit": False},
+    "tenants": {
+        "clusters": [{"name": "a", "kubeconfig": "a"}],
+        "check_backends": False,
+        "check_endpoints": False,
+    },
+    "routing": {"read_pods": False},
 }
 _OPTIONS: dict[str, dict[str, Any]] = {
     "volumes.read_events": {"read_events": True},
@@ -23,11 +29,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "gateway.compute": {"compute": ["example.com/edge"]},
     "gateway.compute_secrets": {"compute": ["example.com/edge"], "read_secrets": True},
     "volumes.usage.source": {"usage": {"source": "kubelet"}},
+    "volumes.move.image": {"move": {"image": "kubetend"}},
     "gateway.gateway_class_status": {"gateway_class_status": True},
     "routing.read_pods": {"read_pods": True},
     "tenants.check_backends": {"check_backends": True},
+    "tenants.check_certificates": {"check_certificates": True},
     "tenants.check_endpoints": {"check_endpoints": True},
-    "tenants.check_routes": {"check_routes": True},
     "tenants.copy_certificates": {"defaults": {"copy_certificates": True}},
     "tenants.endpoint_cidrs": {"defaults": {"endpoint_cidrs": ["192.0.2.0/24"]}},
     "tenants.gateways": {"defaults": {"gateways": ["infra/edge"]}},

@@ -6,7 +6,7 @@ import yaml
 
 from deploy.features import permissions_by_feature
 from deploy.reference import reference
-from tasks.volumes import policy
+from tasks.volumes.deploys import policy
 from workers.rbac import rule
 
 ROOT = Path(__file__).parent.parent

@@ -4,6 +4,7 @@ import inspect
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import click
@@ -12,11 +13,11 @@ from pydantic.fields import FieldInfo
 
 from deploy.features import permissions_by_feature
 from tasks.runtime import passes
-from tasks.runtime.clock import format_duration
 from tasks.runtime.config.loading import settings_model
 from tasks.runtime.settings import Settings, is_duration
 from tasks.runtime.store import acl
 from tasks.runtime.store.connection import Store
+from tasks.runtime.values.clock import format_duration
 from workers.cli.main import kubetend
 from workers.monitoring import exporter
 from workers.systems import SYSTEMS, codes
@@ -31,11 +32,12 @@ def reference(command: str) -> str:
         "# Reference",
         f"`{command}` writes this page from the code.",
         "[Commands](#commands) · [Settings](#settings) · [Findings](#findings) · "
-        "[Tasks](#tasks) · [Metrics](#metrics) · [Permissions](#permissions) · "
-        "[Redis ACL](#redis-acl)",
+        "[Annotations and labels](#annotations-and-labels) · [Tasks](#tasks) · "
+        "[Metrics](#metrics) · [Permissions](#permissions) · [Redis ACL](#redis-acl)",
         *_commands(),
         *_settings(model),
         *_findings(),
+        Path(__file__).with_name("annotations.md").read_text().strip(),
         *_tasks(),
         *_metrics(),
         *_permissions(),

@@ -15,7 +15,11 @@ def helm(sandbox, sandbox_settings, tmp_path_factory):
     program = binaries.install(binaries.HELM, sandbox_settings) / "helm"
     home = str(tmp_path_factory.mktemp("helm"))
 
-    def run(*args, cluster=sandbox, **values):
+    def run(*args, cluster=sandbox, secrets_given=True, **values):
+        if args[0] == "template" and secrets_given:  # it cannot keep passwords of its own
+            args += ("--set=flower.existingSecret=kubetend-flower",)
+            if not values.get("redis", {}).keys() & {"url", "urlSecret"}:
+                args += ("--set=redis.existingSecret=kubetend-redis",)
         finished = subprocess.run(
             [program, *args, CHART, "--values=-"],
             input=json.dumps(values),

@@ -7,7 +7,7 @@ import yaml
 
 from deploy.generate import ROOT
 from tasks.runtime import passes
-from tasks.runtime.objects import PODS, SECRETS, dig
+from tasks.runtime.values.objects import PODS, SECRETS, dig
 from workers.monitoring import exporter
 from workers.rbac import Account, manifests
 from workers.systems import NAMES, SYSTEMS, read_settings
@@ -97,6 +97,17 @@ def test_the_api_server_admits_every_pod_as_restricted(helm, render, sandbox, ku
         assert kube.create(PODS, trial, dry_run=True)["spec"]["containers"][0]["livenessProbe"]
 
 
+def test_moves_are_a_switch_and_use_the_charts_own_image(render):
+    def settings(objects):
+        return yaml.safe_load(find(objects, "ConfigMap", "settings")[0]["data"]["kubetend.yaml"])
+
+    off = render()
+    assert ("volumes" in settings(off), "persistentvolumes" in str(grants(off))) == (False, False)
+    on = render(move={"enabled": True}, settings={"volumes": {"cooldown": "1h"}})
+    image = pod(on, "worker")["containers"][0]["image"]
+    assert settings(on)["volumes"] == {"cooldown": "1h", "move": {"image": image}}
+
+
 def test_probes_are_values(render):
     objects = render(
         worker={"probes": {"startup": {"failureThreshold": 150}}},
@@ -128,6 +139,21 @@ def test_an_upgrade_keeps_the_passwords(helm, kube, namespace):
     assert passwords() == before
 
 
+def test_a_rendering_without_a_cluster_never_makes_a_password(render):
+    with pytest.raises(RuntimeError, match=r"redis\.existingSecret.*flower\.existingSecret"):
+        render(secrets_given=False)
+    with pytest.raises(RuntimeError, match=r"set flower\.existingSecret"):
+        render(secrets_given=False, redis={"urlSecret": "own"})
+    assert render(secrets_given=False, redis={"urlSecret": "own"}, flower={"enabled": False})
+    assert render() == render()
+
+
+def test_the_notes_say_when_volumes_may_write_everywhere(helm):
+    install = ("install", "kubetend", "--namespace=absent", "--dry-run=server")
+    assert "kube-system included" in helm(*install)
+    assert "kube-system included" not in helm(*install, namespaces=["default"])
+
+
 @pytest.mark.parametrize(
     ("redis", "secrets"),
     [
@@ -151,17 +177,20 @@ def test_an_external_redis_replaces_the_bundled_one(render, redis, secrets):
     [
         {},
         {"systems": ["etcd"]},
-        {"namespaces": ["shop"], "settings": {"routing": {"read_pods": True}}},
+        {"namespaces": ["shop"], "settings": {"routing": {"read_pods": False}}},
         {"settings": {"volumes": {"usage": {"source": "kubelet"}}}},
+        {"move": {"enabled": True}, "namespaces": ["shop"]},
+        {"move": {"enabled": True}, "systems": ["etcd"]},
+        {"settings": {"volumes": {"move": {"image": "example.com/own:1"}}}},
         {"systems": ["volumes", "routing"], "namespaces": ["shop", "123"]},
         {"namespaces": ["home"], "settings": {"gateway": GATEWAY, "tenants": TENANTS}},
         {"systems": ["etcd"], "settings": {"gateway": GATEWAY, "tenants": TENANTS}},
         {"settings": {"gateway": {**GATEWAY, "gateway_class_status": False}}},
-        {"settings": {"gateway": {"audit": True}}},
+        {"settings": {"gateway": {"audit": False}}},
         {"settings": {"gateway": {"compute": ["a.b/c"], "audit": True, "read_secrets": True}}},
-        {"settings": {"tenants": {**TENANTS, "check_backends": False}}},
+        {"settings": {"tenants": {**TENANTS, "check_backends": False, "check_certificates": True}}},
         {"namespaces": ["shop"], "settings": {"tenants": {"virtual_clusters": True}}},
-        {"settings": {"tenants": {**TENANTS, "check_routes": True, "check_endpoints": True}}},
+        {"settings": {"tenants": {**TENANTS, "check_routes": True, "check_endpoints": False}}},
         {
             "settings": {
                 "tenants": {
@@ -215,6 +244,9 @@ def test_the_extras_use_metrics_that_exist(render):
         ({"workers": {"replicas": 3}}, "workers"),
         ({"worker": {"probes": {"live": {}}}}, "live"),
         ({"systems": ["volume"]}, "'volumes'"),
+        ({"systems": None}, "systems"),
+        ({"namespaces": None}, "namespaces"),
+        ({"settings": {"namespaces": []}}, "use namespaces instead"),
         ({"keda": {"enabled": True}}, "keda.prometheusAddress"),
         ({"settings": {"namespaces": ["shop"]}}, "use namespaces instead"),
         ({"settings": {"flower": {"basic_auth": "a:b"}}}, "use flower.existingSecret"),

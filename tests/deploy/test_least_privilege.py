@@ -8,15 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from tasks.runtime.objects import CONFIG_MAPS, NAMESPACES, name_of
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Store
+from tasks.runtime.values.objects import CONFIG_MAPS, NAMESPACES, name_of
 from tests.promises.interface import assert_released_json_fields
 from tests.support.fleet import invoke
 from workers.demo.stage import Stage
 from workers.local.fleet import LocalFleet
 from workers.sandbox.cluster import Sandbox
 from workers.systems import NAMES
+
+pytestmark = pytest.mark.faults
 
 HOME = "kubetend"
 ACCOUNT = f"system:serviceaccount:{HOME}:kubetend"
@@ -86,7 +88,8 @@ def test_every_system_does_its_job_with_the_charts_permissions(helm, audited, li
         ("list", "endpointslices"),
     }
 
-    assert_released_json_fields({**cluster.environment(), **stage.exports})
+    if not limited:
+        assert_released_json_fields({**cluster.environment(), **stage.exports})
 
     doctor = invoke("doctor", env=env)
     assert (doctor.exit_code, ACCOUNT in doctor.stdout) == (0, True), doctor.output

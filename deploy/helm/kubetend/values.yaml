@@ -8,7 +8,7 @@ image:
 
 # The systems to run. Only these are granted any permission.
 systems: [volumes, gateway, tenants, etcd, routing]
-# The namespaces to serve, which must exist. With none, the whole cluster is served.
+# The namespaces to serve, which must exist. [] is the whole cluster.
 namespaces: []
 # The rest of the settings file, as in docs/reference.md. It goes into a ConfigMap: no secrets.
 settings: {}
@@ -69,7 +69,8 @@ podDisruptionBudget:
 
 flower:
   enabled: true
-  # A Secret whose key `basic-auth` holds user:password. Without one, the chart makes a password.
+  # A Secret whose key `basic-auth` holds user:password. Without one, Helm makes a password;
+  # Argo CD and `helm template` cannot keep one, so there it is required.
   existingSecret: ""
   probes: {} # as for the leader
   resources:
@@ -81,7 +82,7 @@ redis:
   url: ""
   # Or name a Secret whose key `url` holds the whole address, with any passwords.
   urlSecret: ""
-  # A Secret whose key `password` holds the password. The bundled Redis otherwise gets a new one.
+  # A Secret whose key `password` holds the password. For the bundled Redis, as for Flower.
   existingSecret: ""
   # A Secret with certificates, mounted like `secrets` but in Flower too. Name its files in the URL.
   tlsSecret: ""
@@ -104,9 +105,15 @@ redis:
     limits: {memory: 1Gi}
 
 # The policy of `kubetend volumes policy`, for namespaces labelled kubetend.io/git-first=true.
+# It stays when this is switched off or the chart is uninstalled, since manifests may depend on it.
 gitFirst:
   enabled: false
   apiVersion: "" # v1, v1beta1 or v1alpha1; by default the one that the cluster serves
+
+# Switches `kubetend volumes move` on, with this chart's image for the pods that copy. The fleet may
+# then create and delete pods and claims where it serves, and patch any PersistentVolume.
+move:
+  enabled: false
 
 # Scales the workers on kubetend_queue_depth. Needs KEDA, and a Prometheus that scrapes the leaders.
 keda:

@@ -7,6 +7,12 @@ fleet:
     resources: [configmaps]
     resourceNames: [kubetend-pause]
     verbs: [get, list, watch]
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
 gateway:
 - scope: served
   rule:
@@ -294,6 +300,11 @@ gateway.gateway_class_status:
     resources: [gatewayclasses/status]
     verbs: [update]
 routing:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [create]
 - scope: cluster
   rule:
     apiGroups: ['']
@@ -309,17 +320,7 @@ routing:
     apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
-- scope: served
-  rule:
-    apiGroups: ['']
-    resources: [events]
-    verbs: [create]
 routing.read_pods:
-- scope: cluster
-  rule:
-    apiGroups: ['']
-    resources: [namespaces]
-    verbs: [list]
 - scope: served
   rule:
     apiGroups: ['']
@@ -330,10 +331,10 @@ routing.read_pods:
     apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [list]
-- scope: served
+- scope: cluster
   rule:
-    apiGroups: [networking.k8s.io]
-    resources: [ingresses]
+    apiGroups: ['']
+    resources: [namespaces]
     verbs: [list]
 - scope: served
   rule:
@@ -344,6 +345,116 @@ routing.read_pods:
   rule:
     apiGroups: [apps]
     resources: [statefulsets]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [policy.networking.k8s.io]
+    resources: [adminnetworkpolicies]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [policy.networking.k8s.io]
+    resources: [baselineadminnetworkpolicies]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [policy.networking.k8s.io]
+    resources: [clusternetworkpolicies]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [grpcroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tlsroutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [tcproutes]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [udproutes]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [events]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [cilium.io]
+    resources: [ciliumnetworkpolicies]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [cilium.io]
+    resources: [ciliumclusterwidenetworkpolicies]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [crd.projectcalico.org]
+    resources: [networkpolicies]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [crd.projectcalico.org]
+    resources: [globalnetworkpolicies]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [crd.antrea.io]
+    resources: [networkpolicies]
+    verbs: [list]
+- scope: cluster
+  rule:
+    apiGroups: [crd.antrea.io]
+    resources: [clusternetworkpolicies]
     verbs: [list]
 tenants:
 - scope: cluster
@@ -358,6 +469,11 @@ tenants:
     verbs: [get, watch, create, update, patch, delete]
 - scope: cluster
   rule:
+    apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+- scope: cluster
+  rule:
     apiGroups: ['']
     resources: [namespaces]
     verbs: [get, create]
@@ -366,23 +482,28 @@ tenants:
     apiGroups: ['']
     resources: [configmaps]
     verbs: [get, create]
+- scope: cluster
+  rule:
+    apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, grpcroutes, tlsroutes, gateways]
+    verbs: [list]
 tenants.check_backends:
 - scope: served
   rule:
     apiGroups: ['']
-    resources: [services, secrets]
+    resources: [services]
+    verbs: [list]
+tenants.check_certificates:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [secrets]
     verbs: [list]
 tenants.check_endpoints:
 - scope: served
   rule:
     apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [list]
-tenants.check_routes:
-- scope: cluster
-  rule:
-    apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes, grpcroutes, tlsroutes, gateways]
     verbs: [list]
 tenants.copy_certificates:
 - scope: served
@@ -407,11 +528,6 @@ tenants.gateways:
     apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
     verbs: [list, get, watch, create, update, delete, patch]
-- scope: cluster
-  rule:
-    apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes, grpcroutes, tlsroutes, gateways]
-    verbs: [list]
 tenants.secret_at_home:
 - scope: home
   rule:
@@ -465,6 +581,16 @@ volumes:
     verbs: [list]
 - scope: served
   rule:
+    apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+- scope: served
+  rule:
     apiGroups: [pingcap.com]
     resources: [tidbclusters]
     verbs: [get, list, watch, patch]
@@ -483,6 +609,37 @@ volumes:
     apiGroups: ['']
     resources: [events]
     verbs: [create]
+volumes.move.image:
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [pods, persistentvolumeclaims]
+    verbs: [get, create, delete]
+- scope: served
+  rule:
+    apiGroups: ['']
+    resources: [pods/log]
+    verbs: [get]
+- scope: served
+  rule:
+    apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+- scope: served
+  rule:
+    apiGroups: [apps]
+    resources: [statefulsets/finalizers]
+    verbs: [update]
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [persistentvolumes]
+    verbs: [get, patch]
+- scope: cluster
+  rule:
+    apiGroups: ['']
+    resources: [nodes]
+    verbs: [get]
 volumes.read_events:
 - scope: served
   rule:

@@ -8,14 +8,15 @@ or to the names of the objects that its rules are limited to.
   {{- $_ := set $on . true }}
 {{- end }}
 
-{{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" false (.Values.settings.volumes | default dict))) }}
+{{- $_ := set $on "volumes.read_events" (and $on.volumes (dig "read_events" true (.Values.settings.volumes | default dict))) }}
 {{- $_ := set $on "volumes.usage.source" (and $on.volumes (eq "kubelet" (dig "usage" "source" "" (.Values.settings.volumes | default dict) | toString))) }}
+{{- $_ := set $on "volumes.move.image" (and $on.volumes (not (empty (include "kubetend.isSet" (list (include "kubetend.settings" . | fromYaml) "volumes.move.image"))))) }}
 
-{{- $_ := set $on "routing.read_pods" (and $on.routing (dig "read_pods" false (.Values.settings.routing | default dict))) }}
+{{- $_ := set $on "routing.read_pods" (and $on.routing (dig "read_pods" true (.Values.settings.routing | default dict))) }}
 
 {{- $gateway := .Values.settings.gateway | default dict }}
 {{- range $power := list "audit" "compute" }}
-  {{- $wanted := and $on.gateway (not (empty (get $gateway $power))) }}
+  {{- $wanted := and $on.gateway (not (empty (dig $power (eq $power "audit") $gateway))) }}
   {{- $_ := set $on (printf "gateway.%s" $power) (and $wanted (not $gateway.read_secrets)) }}
   {{- $_ := set $on (printf "gateway.%s_secrets" $power) (and $wanted (not (empty $gateway.read_secrets))) }}
 {{- end }}
@@ -27,8 +28,8 @@ or to the names of the objects that its rules are limited to.
 {{- if $on.tenants }}
   {{- $_ := set $on "tenants.check_backends" (dig "check_backends" true $tenants) }}
   {{- $_ := set $on "tenants.virtual_clusters" $tenants.virtual_clusters }}
-  {{- $_ := set $on "tenants.check_endpoints" $tenants.check_endpoints }}
-  {{- $_ := set $on "tenants.check_routes" $tenants.check_routes }}
+  {{- $_ := set $on "tenants.check_certificates" $tenants.check_certificates }}
+  {{- $_ := set $on "tenants.check_endpoints" (dig "check_endpoints" true $tenants) }}
   {{- $policies := $tenants.clusters | default list }}
   {{- if $tenants.virtual_clusters }}
     {{- $policies = concat $policies (values ($tenants.virtual_cluster_policies | default dict)) (list dict) }}

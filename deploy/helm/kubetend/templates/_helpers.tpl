@@ -21,6 +21,23 @@
 {{- .Values.flower.existingSecret | default (printf "%s-flower" (include "kubetend.fullname" .)) -}}
 {{- end -}}
 
+{{/*
+A password that the chart makes lasts only if the next rendering can look it up. Without a cluster,
+as under Argo CD, `lookup` gives nothing at all; with one, even an empty list is an object.
+*/}}
+{{- define "kubetend.requireLastingPasswords" -}}
+{{- $unset := list -}}
+{{- if and (include "kubetend.bundledRedis" .) (not .Values.redis.existingSecret) -}}
+  {{- $unset = append $unset "redis.existingSecret (a Secret with the key `password`)" -}}
+{{- end -}}
+{{- if and .Values.flower.enabled (not .Values.flower.existingSecret) -}}
+  {{- $unset = append $unset "flower.existingSecret (a Secret whose key `basic-auth` holds user:password)" -}}
+{{- end -}}
+{{- if and $unset (not (lookup "v1" "Secret" .Release.Namespace "")) -}}
+  {{- fail (printf "This rendering cannot see the cluster, so it would make new passwords each time: set %s. To preview a Helm release, use --dry-run=server." (join " and " $unset)) -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Takes (list SETTINGS "a.b"), and is not empty when that setting has a value. */}}
 {{- define "kubetend.isSet" -}}
 {{- $value := first . -}}

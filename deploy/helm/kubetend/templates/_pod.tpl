@@ -1,8 +1,17 @@
+{{- define "kubetend.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end -}}
+{{- end -}}
+
 {{- define "kubetend.settings" -}}
 {{- $fixed := dict "systems" .Values.systems "namespaces" .Values.namespaces "home_namespace" .Release.Namespace -}}
 {{- /* The empty address is every address, in IPv4 and IPv6. */ -}}
 {{- $_ := set $fixed "monitoring" (dict "address" "") -}}
 {{- $_ = set $fixed "flower" (dict "address" "") -}}
+{{- if .Values.move.enabled -}}
+  {{- $_ = set $fixed "volumes" (dict "move" (dict "image" (include "kubetend.image" .))) -}}
+{{- end -}}
 {{- toYaml (mergeOverwrite $fixed (deepCopy .Values.settings)) -}}
 {{- end -}}
 
@@ -63,10 +72,8 @@ spec:
           {{- include "kubetend.selector" $id | nindent 10 }}
   containers:
     - name: {{ .component }}
-      {{- with $values.image }}
-      image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $root.Chart.AppVersion }}{{ end }}"
-      imagePullPolicy: {{ .pullPolicy }}
-      {{- end }}
+      image: {{ include "kubetend.image" $root | quote }}
+      imagePullPolicy: {{ $values.image.pullPolicy }}
       args: {{ concat (list .component "--port" (toString .port)) .args | toJson }}
       env:
         - {name: KUBETEND_CONFIG, value: /etc/kubetend/settings/kubetend.yaml}

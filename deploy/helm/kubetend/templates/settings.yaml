@@ -1,12 +1,13 @@
 {{- $owned := dict "systems" "systems" "namespaces" "namespaces" "home_namespace" "--namespace" "redis_url" "redis.url" "redis_password" "redis.existingSecret" "worker.concurrency" "worker.concurrency" "flower.basic_auth" "flower.existingSecret" }}
 {{- range $setting, $instead := $owned }}
-  {{- if include "kubetend.isSet" (list $.Values.settings $setting) }}
+  {{- if or (hasKey ($.Values.settings | default dict) $setting) (include "kubetend.isSet" (list $.Values.settings $setting)) }}
     {{- fail (printf "settings.%s belongs to the chart: use %s instead" $setting $instead) }}
   {{- end }}
 {{- end }}
 {{- if regexMatch "://[^/]*:[^/]*@|password=" .Values.redis.url }}
   {{- fail "redis.url holds a password, which every pod's spec would show: use redis.existingSecret or redis.urlSecret" }}
 {{- end }}
+{{- include "kubetend.requireLastingPasswords" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
