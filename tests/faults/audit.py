@@ -26,17 +26,17 @@ POLICY = {
 
 class AuditLog:
     def __init__(self, folder):
-        self._path, policy = folder / "audit.log", folder / "audit-policy.json"
+        self.path, policy = folder / "audit.log", folder / "audit-policy.json"
         policy.write_text(json.dumps(POLICY))
         self._entries, self._read = [], 0
         self.flags = [
             f"--audit-policy-file={policy}",
-            f"--audit-log-path={self._path}",
+            f"--audit-log-path={self.path}",
             "--audit-log-maxsize=10000",
         ]
 
     def writes(self):
-        with self._path.open("rb") as log:
+        with self.path.open("rb") as log:
             log.seek(self._read)
             whole = log.read().rpartition(b"\n")[0]
         self._read += len(whole)
@@ -69,9 +69,14 @@ def holds_a_key(data):
     return any(mark in data for mark in _KEY_MARKS)
 
 
-def forbidden_deletes(entries):
+def forbidden_deletes(entries, may_restart, moving):
+    """`may_restart` names the sets whose pods may go. Moves, in `moving`, replace claims too."""
     for entry in filter(succeeded, entries):
-        is_precious = entry["objectRef"]["resource"] in ("persistentvolumeclaims", "pods")
+        if entry["objectRef"].get("namespace") in moving:
+            continue
+        resource, name = entry["objectRef"]["resource"], entry["objectRef"].get("name", "")
+        is_excused = resource == "pods" and name.rpartition("-")[0] in may_restart
+        is_precious = resource in ("persistentvolumeclaims", "pods") and not is_excused
         if is_precious and entry["verb"].startswith("delete"):
             yield "claim or pod deleted", describe(entry)
 

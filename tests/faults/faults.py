@@ -9,6 +9,7 @@ import psutil
 
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import active_leader
+from tasks.runtime.values.objects import CLAIMS, PODS, is_terminating
 from tests.faults import harm
 from tests.faults.harm import insist, tried
 from tests.faults.messages import BAD_MESSAGES
@@ -60,7 +61,7 @@ def _family(world, random):
 
 @fault("workers", 0.5, respite=4)
 def kill_worker(world, random):
-    world.restart(random.choice(world.workers))
+    world.restart_member(random.choice(world.workers))
 
 
 @fault("workers", 3, respite=2)
@@ -82,7 +83,7 @@ def stop_child(world, random):
 
 @fault("leaders", 0.5, respite=12)
 def kill_leader(world, _random):
-    world.restart(_active(world))
+    world.restart_member(_active(world))
 
 
 @fault("leaders", 0.5, respite=6)
@@ -106,6 +107,17 @@ def restart_redis(world, random):
     tried(server.client.save)
     time.sleep(random.uniform(0, 3))
     world.restart(server.process)
+    server.wait()
+
+
+@fault("redis", respite=4)
+def restore_redis(world, random):
+    """From a backup that an earlier one of these faults took, or from the run's first."""
+    server = eventually(lambda: tried(world.primary))
+    older = random.choice(world.redis.backups)
+    tried(world.redis.take_backup, server)
+    with harm.killed(server.process):
+        world.redis.dump_of(server).write_bytes(older)
     server.wait()
 
 
@@ -221,12 +233,53 @@ def quota_refuses(world, random):
     _hold(harm.quota_exhausted(world), random)
 
 
-@fault("pipeline", respite=1)
-def pipeline_keeps_applying(world, random):
+# The neighbours
+
+
+def _repeat(action, random, every):
     until = time.monotonic() + random.uniform(0.5, 3)
     while time.monotonic() < until:
-        world.pipeline.sync()
-        time.sleep(0.1)
+        action()
+        time.sleep(every)
+
+
+@fault("pipeline", respite=1)
+def pipeline_keeps_applying(world, random):
+    _repeat(world.pipeline.apply, random, 0.1)
+
+
+@fault("pipeline", respite=1)
+def sync_replaces(world, random):
+    _repeat(world.pipeline.replace, random, 0.3)
+
+
+@fault("pipeline", respite=1)
+def forced_apply(world, random):
+    _repeat(world.pipeline.force, random, 1)
+
+
+@fault("finalizers", respite=2)
+def strip_finalizers(world, random):
+    """As someone does who sees an object stuck in Terminating."""
+
+    def strip():
+        world.pipeline.strip_finalizers()
+        for resource in (PODS, CLAIMS):
+            for stuck in filter(is_terminating, world.kube.list(resource)):
+                world.kube.patch(resource, stuck, {"metadata": {"finalizers": None}})
+
+    _repeat(lambda: tried(strip), random, 0.2)
+
+
+@fault("kubeconfig", 1, respite=8)
+def switch_kubeconfig(world, random):
+    """A new child reads the file, and so does any process whose connection breaks."""
+    kubeconfig = world.kubeconfig
+    switch = random.choice([kubeconfig.with_another_context, kubeconfig.with_another_server])
+    with world.none_joining(), switch():
+        kill_child(world, random)
+        world.proxy.cut_watches()
+        time.sleep(random.uniform(2, 4))
 
 
 # The tenant and etcd

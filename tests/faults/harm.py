@@ -6,11 +6,18 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from tasks.runtime.errors import KubetendError
-from tasks.runtime.objects import NAMESPACES, QUOTAS
 from tasks.runtime.store.connection import StoreError
-from tests.faults.world import HOST_NAMESPACE, NAMESPACE, REFUSES
+from tasks.runtime.values.objects import NAMESPACES, QUOTAS
+from tests.faults.world import (
+    GIT_FIRST_NAMESPACE,
+    HOST_NAMESPACE,
+    MOVE_NAMESPACES,
+    NAMESPACE,
+    REFUSES,
+)
 from tests.support.waiting import eventually
 
+_WRITTEN = (NAMESPACE, GIT_FIRST_NAMESPACE, HOST_NAMESPACE, *MOVE_NAMESPACES)
 _NOTHING_MORE = dict.fromkeys(
     (
         *("count/statefulsets.apps", "count/controllerrevisions.apps", "requests.storage"),
@@ -64,7 +71,7 @@ def redis_configured(world, name, value):
 
 def admission_refusing(world, resource):
     def label(value):
-        for name in (NAMESPACE, HOST_NAMESPACE):
+        for name in _WRITTEN:
             if namespace := world.kube.find(NAMESPACES, None, name):
                 world.kube.patch(NAMESPACES, namespace, {"metadata": {"labels": {REFUSES: value}}})
 
@@ -75,7 +82,7 @@ def quota_exhausted(world):
     kube = world.kube
 
     def create():
-        for name in (NAMESPACE, HOST_NAMESPACE):
+        for name in _WRITTEN:
             if kube.find(NAMESPACES, None, name) and not kube.find(QUOTAS, name, "none"):
                 metadata = {"namespace": name, "name": "none"}
                 kube.create(QUOTAS, {"metadata": metadata, "spec": {"hard": _NOTHING_MORE}})

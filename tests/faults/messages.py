@@ -5,7 +5,7 @@ import json
 import uuid
 
 
-def _message(task="kubetend.volumes.reconcile", body=([], {}, {}), headers=None, **envelope):
+def message(task="kubetend.volumes.reconcile", body=([], {}, {}), headers=None, **envelope):
     properties = {
         "delivery_tag": str(uuid.uuid4()),
         "body_encoding": "base64",
@@ -28,19 +28,19 @@ BAD_MESSAGES = [
     "not JSON",
     "[]",
     "{}",
-    _message(properties={}),
-    _message(properties={"delivery_tag": "tag", "body_encoding": "rot13"}),
-    _message(body="not a triple"),
-    _message(body=[1, 2, 3]),
-    _message(headers={"eta": "soon"}),
-    _message(headers={"id": None}),
-    _message(headers={"id": ["a"]}),
-    _message(headers={"timelimit": "long"}),
-    _message(task=["not", "a", "name"]),
-    _message(**{"content-type": "application/x-python-serialize"}),
-    _message("kubetend.nothing.known"),
-    _message(body=([{"not": "a key"}], {}, {})),
-    _message(body=(["no/such"], {"surprise": 1}, {})),
-    _message(body=(["statefulset/load/grow"], {"v": 1}, {})),
-    _message(body=(["statefulset/load/grow"], {"v": 99}, {})),
+    message(properties={}),
+    message(properties={"delivery_tag": "tag", "body_encoding": "rot13"}),
+    message(body="not a triple"),
+    message(body=[1, 2, 3]),
+    message(headers={"eta": "soon"}),
+    message(headers={"id": None}),
+    message(headers={"id": ["a"]}),
+    message(headers={"timelimit": "long"}),
+    message(task=["not", "a", "name"]),
+    message(**{"content-type": "application/x-python-serialize"}),
+    message("kubetend.nothing.known"),
+    message(body=([{"not": "a key"}], {}, {})),
+    message(body=(["no/such"], {"surprise": 1}, {})),
+    message(body=(["statefulset/load/grow"], {"v": 1}, {})),
+    message(body=(["statefulset/load/grow"], {"v": 99}, {})),
 ]

@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-RELEASE = "359ba29"  # 0.1.0
+RELEASE = "69c9fb7"  # 0.2.0
 
 
 def unpack(commit, folder):

@@ -1,6 +1,7 @@
 """The long forms of the fault run: `python -m tests.faults.run --help`."""
 
 import json
+import shutil
 import time
 import traceback
 from collections import Counter
@@ -13,6 +14,7 @@ import pytest
 from tests.faults import memory, recovery
 from tests.faults.faults import FAULTS
 from tests.faults.load.etcd import defragmentations
+from tests.faults.load.restrictions import Restricted
 from tests.faults.outages import OUTAGES
 from tests.faults.release import RELEASE
 from tests.faults.trial import NEWER, RELEASED, Trial
@@ -33,6 +35,8 @@ def _world(logs, name, **options):
             others = [world.sandbox.controllers, *(member.process for member in world.etcd)]
             for number, process in enumerate([*world.members, *others] if logs else []):
                 (logs / f"{name}-{process.name}-{number}.log").write_text(process.output())
+            if logs:
+                shutil.copy(world.audit.path, logs / f"{name}-audit.log")
 
 
 def _print(**result):
@@ -44,7 +48,7 @@ def main():
     """Run all five systems under load, on servers that this starts on loopback."""
 
 
-def _storm(seed, waves, wave, old, logs):
+def _storm(seed, waves, wave, kinds, old, logs):
     started = time.monotonic()
     with _world(logs, seed, old=old, timeout=3) as world, Trial(world, seed, RELEASED) as trial:
         converged = []
@@ -53,8 +57,9 @@ def _storm(seed, waves, wave, old, logs):
             converged.append(trial.converge())
         trial.add(NEWER)
         for _ in range(waves):
-            trial.storm(wave)
+            trial.storm(wave, kinds)
             converged.append(trial.converge())
+            assert (violations := trial.violations()) == [], violations[:20]
             click.echo(f"seed {seed}: {trial.injected.total()} faults so far", err=True)
         trial.settle()
         _print(
@@ -66,7 +71,8 @@ def _storm(seed, waves, wave, old, logs):
             work={type(load).__name__: load.done for load in trial.loads},
             writes=len(trial.fleet_writes()),
             defragmentations=sum(1 for each in world.etcd for _ in defragmentations(each)),
-            worker_crashes=world.crashes,
+            longest_open_s=round(trial.load(Restricted).longest_open, 1),
+            recreations_cut_short=world.pipeline.cut_short.total(),
             kinds=trial.injected,
         )
         return trial.injected
@@ -77,15 +83,18 @@ def _storm(seed, waves, wave, old, logs):
 @click.option("--waves", default=4, show_default=True, help="After each, all must converge.")
 @click.option("--wave", default=120, show_default=True, help="Overlapping faults in each.")
 @click.option(
+    "--fault", "kinds", type=click.Choice(list(FAULTS)), multiple=True, help="Only these, in waves."
+)
+@click.option(
     "--old", default=RELEASE, show_default=True, help="The commit to upgrade from, or ''."
 )
 @logs_option
-def storm(seeds, waves, wave, old, logs):
+def storm(seeds, waves, wave, kinds, old, logs):
     """A rolling upgrade, then waves of faults. Each seed prints its result as it ends."""
     injected, failed = Counter(), []
     for seed in seeds:
         try:
-            injected += _storm(seed, waves, wave, old, logs)
+            injected += _storm(seed, waves, wave, kinds or FAULTS, old, logs)
         except (Exception, pytest.fail.Exception):
             failed.append(seed)
             traceback.print_exc()

@@ -16,6 +16,7 @@ class ReplicatedRedis:
         replica = [*common, f"replicaof 127.0.0.1 {first.port}"]
         second = RedisServer(group, binaries, replica, _PASSWORD)
         self.servers = {server.port: server for server in (first, second)}
+        self._folder, self.backups = group.folder, []
         port, config = free_port(), group.folder / "sentinel.conf"
         config.write_text(
             f"bind 127.0.0.1\nport {port}\ndir {json.dumps(str(group.folder))}\n"
@@ -29,3 +30,10 @@ class ReplicatedRedis:
             f"sentinel://:{_PASSWORD}@127.0.0.1:{each}/main"
             for each in (port, self.relay.fronts[port])
         )
+
+    def dump_of(self, server):
+        return self._folder / f"redis-{server.port}" / "dump.rdb"
+
+    def take_backup(self, server):
+        server.client.save()
+        self.backups.append(self.dump_of(server).read_bytes())

@@ -9,28 +9,35 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from tasks.runtime.errors import KubetendError
+from tasks.runtime.fleet.findings import FLEET
 from tasks.runtime.store.connection import StoreError
 from tasks.runtime.store.members import Roster
 from tasks.runtime.store.schedule import Schedule
 from tests.faults import audit, witness
 from tests.faults.faults import FAULTS
 from tests.faults.harm import tried
-from tests.faults.load import etcd, gateway, routing, tenants, volumes
+from tests.faults.load import deploys, etcd, gateway, moves, restrictions, routing, tenants, volumes
 from tests.faults.outages import OUTAGES
-from tests.faults.world import COMPUTED, PUBLISHER
+from tests.faults.world import COMPUTED, MOVE_NAMESPACES, PUBLISHER
 from tests.support.fleet import JOBS
 from tests.support.waiting import eventually
 from workers.celery_app.config import make_celery
-from workers.fleet.findings import FLEET
+from workers.local.processes import Process
 from workers.systems import SYSTEMS
 
-RELEASED = (volumes.Grown, volumes.Retuned, gateway.Published, tenants.Ingresses)
+RELEASED = (
+    *(volumes.Grown, volumes.Retuned, volumes.Filling, volumes.Deployed),
+    *(gateway.Published, gateway.Computed, tenants.Ingresses, tenants.Sites),
+    *(etcd.Maintained, routing.Audited),
+)
+# What the last release does otherwise, or not at all.
 NEWER = (
-    *(volumes.Filling, volumes.Deployed, volumes.Kept),
-    *(gateway.Computed, tenants.Sites, etcd.Maintained, routing.Audited),
+    *(deploys.Kept, deploys.Modified, deploys.GitFirst),
+    *(moves.MovedSet, moves.MovedClaim, restrictions.Restricted),
 )
 PATIENCE = 180  # it only ends a hang
-_RESTARTS = ("kill worker", "kill leader")
+# A restart would upgrade a process out of turn, and the last release follows its kubeconfig.
+_NOT_IN_AN_UPGRADE = ("kill worker", "kill leader", "switch kubeconfig")
 
 
 class Trial(ExitStack):
@@ -54,7 +61,10 @@ class Trial(ExitStack):
         return self
 
     def add(self, kinds):
-        for load in [kind(self.world, self.random.random()) for kind in kinds]:
+        seeds = [self.random.random() for _ in kinds]
+        with ThreadPoolExecutor(len(kinds)) as pool:  # each waits for its pods
+            loads = list(pool.map(lambda kind, seed: kind(self.world, seed), kinds, seeds))
+        for load in loads:
             self.loads.append(load)
             self._threads.append(self._pool.submit(load.run, self.busy, self._stop, self._slowness))
 
@@ -97,12 +107,13 @@ class Trial(ExitStack):
             future.result()
 
     def rolling_upgrade(self, faults_between):
-        """One process at a time. No fault restarts one, which would upgrade it out of turn."""
-        kinds = [name for name in FAULTS if name not in _RESTARTS]
+        """One process at a time. The last release writes what an older Redis holds."""
+        kinds = [name for name in FAULTS if name not in _NOT_IN_AN_UPGRADE]
         for process in self.random.sample(self.world.members, len(self.world.members)):
-            self.world.upgrade(process)
+            self.world.restart_member(process, Process.stop)
             self.injected["upgrade a process"] += 1
             self.storm(faults_between, kinds)
+        self.load(gateway.Published).judged_from = len(self.world.audit.writes())
 
     def outage(self, name):
         """Seconds until the findings have reported every system that it stops."""
@@ -167,7 +178,8 @@ class Trial(ExitStack):
         """Pairs of a check's name and what broke it."""
         entries = self.world.audit.writes()
         return [
-            *audit.forbidden_deletes(entries),
+            *audit.forbidden_deletes(entries, +self.world.pipeline.cut_short, MOVE_NAMESPACES),
+            *(("another cluster reached", r) for r in self.world.kubeconfig.other.requests[:9]),
             *audit.foreign_entries_touched(entries, (PUBLISHER, COMPUTED)),
             *(wrong for load in self.loads for wrong in load.violations(entries)),
             *self.witness.wrongs.copy().values(),

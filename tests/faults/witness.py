@@ -5,23 +5,32 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tasks.runtime.errors import KubetendError
+from tasks.runtime.fleet import findings
 from tasks.runtime.store.connection import StoreError
-from tasks.volumes import findings as volumes
-from workers.fleet import findings
+from tests.faults.load.restrictions import PATHS
 from workers.systems import SYSTEMS
 
 # The codes that say that work is held up. The others describe the users' objects, which have
 # something wrong with them all the time, and so would excuse anything.
 HELD_UP = {
-    *(code.name for code in (*findings.CODES, *volumes.CODES)),
+    *(code.name for code in findings.CODES),
+    *("statefulset-absent", "recreation-stuck", "job-refused", "job-stopped", "job-stalled"),
+    *("job-interrupted", "driver-error", "needs-detach", "needs-restart", "claim-unbound"),
     *("growth-held", "usage-unknown", "no-snapshot", "stopped", "capped", "not-patrolled"),
-    *("no-answer", "member-down", "maintenance-stopped"),
+    *("no-answer", "member-down", "maintenance-stopped", "exposed", "unconfirmed"),
+    *("replica-held", "claim-replaced", "deleted-during-recreation"),
 }
 
 
 def alarms(found):
     """Of findings as the command prints them."""
-    return [f for f in found if f["code"] in HELD_UP and f["severity"] != "info"]
+    held_up = (f for f in found if f["code"] in HELD_UP and f["severity"] != "info")
+    return [f for f in held_up if not _is_asked_for(f)]
+
+
+def _is_asked_for(finding):
+    """One tenant asks for a login, which the host is right to refuse."""
+    return finding["code"] == "refused" and finding["subject"].rpartition("/")[2] in PATHS
 
 
 class Witness:
@@ -38,7 +47,7 @@ class Witness:
         self._alarmed_at = defaultdict(float)
 
     def alarms(self):
-        return alarms(map(vars, findings.current(self._world.runtime, SYSTEMS)[0]))
+        return alarms(map(vars, findings.current(self._world.runtime, SYSTEMS).findings))
 
     def watch_alarms(self, stop):
         """In a thread of its own, since a look at the work can wait a minute for its server."""

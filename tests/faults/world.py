@@ -2,37 +2,46 @@
 
 import json
 import os
+import shutil
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import NAMESPACES
+from tasks.runtime.values.objects import NAMESPACES
+from tasks.tenants.names import INGRESS_CLASSES
+from tasks.volumes.deploys import policy
 from tests.faults import release
 from tests.faults.audit import AuditLog
+from tests.faults.kubeconfig import Kubeconfig
 from tests.faults.pipeline import Pipeline
 from tests.faults.sentinel import ReplicatedRedis
 from tests.support.data import upstream
 from tests.support.fleet import Fleet
 from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
 from tests.tasks.etcd.members import Member, start_all
-from workers.local.processes import ProcessGroup
+from tests.tasks.tenants.objects import NGINX
+from workers.local.processes import Process, ProcessGroup
 from workers.sandbox.cluster import OWN_CRDS, Sandbox
+from workers.sandbox.command import ADMISSION_POLICY_FLAGS
 from workers.systems import read_settings
 
-NAMESPACE = "load"
+NAMESPACE, GIT_FIRST_NAMESPACE = "load", "git-first"
+MOVE_NAMESPACES = ("moved-set", "moved-claim")
 PUBLISHER, COMPUTED, GATEWAY = "example.com/edge", "example.com/computed", "shared"
 TENANT, DOMAIN, HOST_NAMESPACE = "acme", "acme.example", "acme-default"
-ETCD = "main"
+CLASS, ETCD = "nginx", "main"
 INTERVAL = 6  # of every periodic job
+SLOTS = 6  # for nine workloads
 FLEET_USER = "fleet"
 REFUSES = "refuses"  # a namespace's label: the resource that the fleet may not write, or "all"
-POOL_FAILURES = ("celery/concurrency/asynpool.py", "Could not start worker processes")
+_JOINED = b'"event": "cluster"'
 
 
 class World(ExitStack):
-    """With `old`, a commit, the fleet starts as that release, and `upgrade` replaces it.
+    """With `old`, a commit, the fleet starts as that release, and a restart upgrades it.
 
     `timeout` is the lease and the limit of a request. A short one lets work go on in a storm.
     """
@@ -50,13 +59,20 @@ class World(ExitStack):
     def _start_servers(self, sandbox_settings):
         self.group = self.enter_context(ProcessGroup())
         self.audit = AuditLog(self.group.folder)
-        self.sandbox = self.enter_context(Sandbox(sandbox_settings, api_flags=self.audit.flags))
+        flags = [*self.audit.flags, *ADMISSION_POLICY_FLAGS]
+        self.sandbox = self.enter_context(Sandbox(sandbox_settings, api_flags=flags))
         self.kube, binaries = self.sandbox.kube, self.sandbox.binaries
         self.tenant = self.sandbox.add_api_server(TENANT)
         self.sandbox.install_crds(upstream("crds", "gateway-api") or OWN_CRDS / "gateway-api")
-        self.sandbox.kubectl("create", "-f-", stdin=json.dumps(_admission_policy()))
+        items = [*_admission_policy(), *policy.manifests(policy.served_version(self.kube))]
+        policies = {"apiVersion": "v1", "kind": "List", "items": items}
+        self.sandbox.kubectl("create", "-f-", stdin=json.dumps(policies))
+        git_first = {"name": GIT_FIRST_NAMESPACE, "labels": {policy.NAMESPACE_LABEL: "true"}}
+        self.kube.create(NAMESPACES, {"metadata": git_first})
         self.kube.create(NAMESPACES, {"metadata": {"name": NAMESPACE}})
-        self.pipeline = Pipeline(self.kube)
+        nginx = {"metadata": {"name": CLASS}, "spec": {"controller": NGINX}}
+        self.kube.create(INGRESS_CLASSES, nginx)
+        self.pipeline = Pipeline(self.sandbox)
         self.proxy = Proxy(self.sandbox.api)
         self.callback(self.proxy.close)
         self.redis = ReplicatedRedis(self.group, binaries)
@@ -69,23 +85,26 @@ class World(ExitStack):
         routes = routes or OWN_CRDS / "gateway-api/kinds.yaml"
         self.sandbox.kubectl("create", "--kubeconfig", self.tenant.kubeconfig, "-f", routes)
 
-    def _settings(self, kubeconfig, *, new):
-        """Without `new`, only those that 0.1.0 knows."""
-        tenant = {"name": TENANT, "kubeconfig": str(self.tenant.kubeconfig), "domains": DOMAIN}
-        etcd = {"name": ETCD, "endpoints": [member.url for member in self.etcd]}
-        volumes, gateway = {"max_in_progress": 4}, {"controllers": [PUBLISHER]}
-        if new:
-            usage = {"source": "kubelet", "interval": INTERVAL / 2, "horizon": 0}
-            volumes |= {"usage": usage, "stall_after": "20s"}
-            gateway |= {"compute": [COMPUTED]}
-            tenant |= {"endpoint_cidrs": ["10.244.7.0/24"], "copy_certificates": True}
-            tenant |= {"gateways": [f"{NAMESPACE}/{GATEWAY}"]}
-            folder = str(self.group.folder)
-            etcd["maintenance"] = {
-                "allow": True,
-                "accept_old_version": True,
-                "snapshot_folder": folder,
-            }
+    def _settings(self, kubeconfig):
+        """The last release starts on these too."""
+        tenant = {
+            "name": TENANT,
+            "kubeconfig": str(self.tenant.kubeconfig),
+            "domains": DOMAIN,
+            "classes": [CLASS],
+            "endpoint_cidrs": ["10.244.7.0/24"],
+            "copy_certificates": True,
+            "gateways": [f"{NAMESPACE}/{GATEWAY}"],
+        }
+        folder = str(self.group.folder)
+        etcd = {
+            "name": ETCD,
+            "endpoints": [member.url for member in self.etcd],
+            "maintenance": {"allow": True, "accept_old_version": True, "snapshot_folder": folder},
+        }
+        usage = {"source": "kubelet", "interval": INTERVAL / 2, "horizon": 0}
+        volumes = {"max_in_progress": SLOTS, "usage": usage, "stall_after": "20s"}
+        gateway = {"controllers": [PUBLISHER], "compute": [COMPUTED]}
         return {
             "redis_url": self.redis.relayed_url,
             "redis_prefix": "kubetend",
@@ -104,17 +123,21 @@ class World(ExitStack):
     def _start_fleet(self, leaders, workers, old):
         kubeconfig = self.group.folder / "kubeconfig"
         self.sandbox.api.write_kubeconfig(kubeconfig, token=self._token(), url=self.proxy.url)
-        settings = self._settings(kubeconfig, new=True)
+        settings = self._settings(kubeconfig)
         self.fleet = Fleet(self.sandbox, NAMESPACE, **settings)
         self.callback(self.fleet.group.close)
-        # The users and the faults reach Redis directly.
-        self.runtime = Runtime(read_settings(settings | {"redis_url": self.redis.url}))
+        self.kubeconfig = Kubeconfig(kubeconfig, self.tenant)
+        self.callback(self.kubeconfig.other.close)
+        # The users and the faults reach Redis directly, and their kubeconfig stays as it is.
+        unswitched = str(shutil.copy(kubeconfig, kubeconfig.with_name("users")))
+        own = {"redis_url": self.redis.url, "kubeconfig": unswitched}
+        self.runtime = Runtime(read_settings(settings | own))
         self.store = self.runtime.store
-        env = dict(self.fleet.env)
-        if old:
-            config = self.group.folder / "old.yaml"
-            config.write_text(json.dumps(self._settings(kubeconfig, new=False)))
-            self.fleet.env["KUBETEND_CONFIG"] = str(config)
+        moving = {"KUBETEND_VOLUMES__MOVE__IMAGE": "example.com/kubetend:1"}  # unknown to `old`
+        env = self.fleet.env | moving
+        if not old:
+            self.fleet.env.update(moving)
+        else:
             self.fleet.env["PYTHONPATH"] = str(release.unpack(old, self.group.folder / "old"))
         self.fleet.start(leaders=leaders, workers=workers)
         self.fleet.env.clear()  # from here on, a process that starts is of this checkout
@@ -122,9 +145,10 @@ class World(ExitStack):
         self.leaders = self.fleet.processes.named("leader")
         self.workers = self.fleet.processes.named("worker")
         self.members = [*self.leaders, *self.workers]
+        self.redis.take_backup(self.primary())
 
-        self.crashes = 0
-        self._restarting = threading.Lock()
+        self._began = dict.fromkeys(self.members, 0)  # where in its log each last started
+        self._restarting, self._joining = threading.Lock(), threading.Lock()
         closed = threading.Event()
         supervisor = threading.Thread(target=self._supervise, args=(closed,))
         supervisor.start()
@@ -137,12 +161,6 @@ class World(ExitStack):
                 self._revive()
 
     def _revive(self):
-        """As a kubelet would, but of the workers only one whose pool broke over a killed child."""
-        for worker in (worker for worker in self.workers if not worker.running):
-            last = worker.output().splitlines()[-1]
-            if "Unrecoverable" in last and any(text in last for text in POOL_FAILURES):
-                self.crashes += 1
-                worker.start()
         if not self.sandbox.controllers.running:  # it gives up on an API server that is away
             self.sandbox.controllers.start()
 
@@ -161,10 +179,21 @@ class World(ExitStack):
             process.kill()
             process.start()
 
-    def upgrade(self, process):
-        with self._restarting:
-            process.stop()
+    def restart_member(self, process, end=Process.kill):
+        with self._joining, self._restarting:
+            process.check()
+            end(process)
+            self._began[process] = process.log.stat().st_size
             process.start()
+
+    @contextmanager
+    def none_joining(self):
+        """A process takes the cluster that its kubeconfig names when it starts, and rightly."""
+        with self._joining:
+            eventually(
+                lambda: all(_JOINED in p.log.read_bytes()[n:] for p, n in self._began.items())
+            )
+            yield
 
     def check(self):
         with self._restarting:
@@ -195,8 +224,7 @@ def _admission_policy():
         },
         f"{kind}Binding": {"policyName": REFUSES, "validationActions": ["Deny"]},
     }
-    items = [
+    return [
         {"apiVersion": group, "kind": each, "metadata": {"name": REFUSES}, "spec": spec}
         for each, spec in specs.items()
     ]
-    return {"apiVersion": "v1", "kind": "List", "items": items}

@@ -4,14 +4,15 @@
 """
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tasks.gateway.reconciler import NO_LEADER
-from tasks.gateway.snapshot import Snapshot
+from tasks.gateway.publish.reconciler import NO_LEADER
+from tasks.gateway.publish.snapshot import Snapshot
 from tasks.gateway.tasks import RECONCILE
-from tasks.runtime.objects import REVISIONS
+from tasks.runtime.values.objects import REVISIONS
 from tasks.volumes.annotations import job_of
 from tasks.volumes.recreation.backups import read_backups
 from tests.support.waiting import eventually
@@ -25,33 +26,15 @@ TENANTS = {"clusters": [{"name": "acme", "kubeconfig": "absent", "domains": ["ac
 
 
 @pytest.fixture
-def restored(make_fleet, own_redis):
-    def restore(**settings):
-        fleet = make_fleet(
-            redis_url=own_redis.url,
-            redis_prefix="kubetend",
-            namespaces=[],
-            gateway={"controllers": [CONTROLLER]},
-            **settings,
-        )
-        redis = fleet.runtime.store.redis
-        write = {
-            "string": redis.set,
-            "hash": lambda key, value: redis.hset(key, mapping=value),
-            "list": lambda key, value: redis.rpush(key, *value),
-            "zset": redis.zadd,
-        }
-        for key, typed in json.loads((STORED / "redis.json").read_text()).items():
-            ((kind, value),) = typed.items()
-            write[kind](key, value)
-        return fleet
-
-    return restore
+def restored(restore_redis):
+    return partial(restore_redis, STORED / "redis.json", gateway={"controllers": [CONTROLLER]})
 
 
 def test_status_reads_every_systems_results(restored, monkeypatch):
     fleet = restored(etcd=ETCD, tenants=TENANTS)
-    monkeypatch.setattr("time.time", lambda: STORED_AT)  # an old result is shown as unknown
+    monkeypatch.setattr(
+        "tasks.runtime.values.clock.now", lambda: STORED_AT
+    )  # an old result is shown as unknown
     shown = fleet.invoke("status").stdout
     for text in (
         "2 done",
@@ -76,6 +59,11 @@ def test_the_gateway_snapshot_is_whole(restored):
 
 def test_a_worker_runs_the_queued_message(restored):
     fleet = restored()
+    # As if Redis had not restarted since: a verdict from before a restart is never written.
+    store = fleet.runtime.store
+    verdicts = store.key("gateway", "verdicts", CONTROLLER)
+    for where, text in store.redis.hgetall(verdicts).items():
+        store.redis.hset(verdicts, where, json.dumps({**json.loads(text), "run": store.run_id()}))
     fleet.processes.start("worker")
     key = f"HTTPRoute/storefront/cart@{CONTROLLER}"
     answers = eventually(lambda: fleet.runtime.ledger.answers(RECONCILE, [key], since=0))

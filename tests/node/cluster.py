@@ -4,11 +4,12 @@ import json
 import os
 import shlex
 import subprocess
+import threading
 from dataclasses import replace
 
 import trustme
 
-from tasks.runtime.objects import NAMESPACES, NODES, condition_of
+from tasks.runtime.values.objects import NAMESPACES, NODES, condition_of
 from tests.node.machine import API_ADDRESS, Machine
 from tests.node.storage import Storage
 from tests.node.workloads import wait
@@ -19,6 +20,7 @@ from workers.sandbox.stats import egress_flag
 from workers.systems import read_settings
 
 NODE = "guest"
+IMPORTED = "The images are imported."
 PACKAGES = (
     *(replace(p, keep=(*p.keep, "bin/kube-scheduler")) for p in binaries.CONTROL_PLANE),
     *binaries.REDIS,
@@ -41,6 +43,7 @@ exec socat - TCP:127.0.0.1:$1
 class Cluster:
     def __init__(self, group):
         self.group = group
+        self._importing = threading.Lock()
         self.binaries = binaries.install(PACKAGES, read_settings().sandbox, "node")
         self.machine = Machine(group, self.binaries)
         self._redis = RedisServer(group, self.binaries)  # for commands that have no fleet
@@ -59,6 +62,13 @@ class Cluster:
         wait(lambda: self.machine.has_said("The driver is registered."))
         wait(lambda: condition_of(self.kube.get(NODES, None, NODE), "Ready"))
 
+    def import_images(self):
+        """Redis's and the Dockerfile's. That takes minutes, so scenarios share it."""
+        with self._importing:
+            if not self.machine.has_said(IMPORTED):
+                self.machine.send_images("redis", "kubetend")
+                wait(lambda: self.machine.has_said(IMPORTED))
+
     def create_namespace(self, name, labels=None):
         self.kube.create(NAMESPACES, {"metadata": {"name": name, "labels": labels}})
 
@@ -75,7 +85,7 @@ class Cluster:
 
     def run(self, *argv):
         """The output of a command that must succeed."""
-        done = subprocess.run(argv, env=self.environment(), capture_output=True, timeout=900)
+        done = subprocess.run(argv, env=self.environment(), capture_output=True, timeout=2700)
         assert not done.returncode, f"{shlex.join(map(str, argv))}: {done.stderr.decode()}"
         return done.stdout
 

@@ -5,7 +5,15 @@ import re
 from itertools import chain
 from pathlib import Path
 
-from tasks.runtime.objects import CLAIMS, EVENTS, PODS, condition_of, dig, name_of, namespace_of
+from tasks.runtime.values.objects import (
+    CLAIMS,
+    EVENTS,
+    PODS,
+    condition_of,
+    dig,
+    name_of,
+    namespace_of,
+)
 from tests.node.workloads import CLAIM, DATA, busybox, wait
 from workers.sandbox.csi import PARAMETER
 
@@ -32,8 +40,10 @@ def observe(kube, namespace, code):
 
     def start_pod(script):
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": place["name"]}}]
-        spec = {**busybox(f"{script}; exec sleep inf", volumeMounts=DATA), "volumes": volumes}
-        return kube.create(PODS, {"metadata": place, "spec": spec})
+        # As a hook, so that the pod is not ready before the script has run.
+        hook = {"postStart": {"exec": {"command": ["sh", "-c", script]}}}
+        spec = busybox("exec sleep inf", volumeMounts=DATA, lifecycle=hook)
+        return kube.create(PODS, {"metadata": place, "spec": {**spec, "volumes": volumes}})
 
     def events():
         found = kube.list(EVENTS, namespace, fields=f"involvedObject.name={place['name']}")

@@ -15,7 +15,7 @@ from workers.local.processes import free_port
 HERE = Path(__file__).parent
 # The only address outside itself that the guest can reach. It leads to the API server.
 API_ADDRESS = "10.0.2.100"
-DISKS = [f"disk{number}" for number in range(12)]
+DISKS = [f"disk{number}" for number in range(16)]
 
 
 def run_to_end(group, name, argv):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.node import contract
 from tests.node.cluster import Cluster
-from tests.node.scenarios import chart, growth, routing
+from tests.node.scenarios import chart, growth, move, routing
 from workers.local.processes import ProcessGroup
 
 LOGS = Path("dist/node")
@@ -33,6 +33,7 @@ SCENARIOS = {
     "command": growth.command,
     "usage": growth.usage,
     "failing": growth.failing,
+    "move": move.shrink,
     "chart": chart.chart,
     "routing": routing.routing,
     "contract": writes,

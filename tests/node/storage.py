@@ -3,17 +3,8 @@
 from contextlib import suppress
 
 from tasks.runtime.errors import AlreadyExists, Conflict
-from tasks.runtime.objects import (
-    CLAIMS,
-    STORAGE_CLASSES,
-    VOLUMES,
-    Resource,
-    dig,
-    name_of,
-    namespace_of,
-    uid_of,
-)
-from tasks.runtime.quantity import parse_bytes
+from tasks.runtime.values.objects import CLAIMS, STORAGE_CLASSES, VOLUMES, Resource, dig, uid_of
+from tasks.runtime.values.quantity import parse_bytes
 from tests.node.machine import DISKS
 from workers.leader.watcher import Watcher
 from workers.sandbox import csi
@@ -41,9 +32,9 @@ class Storage:
     def _serve(self, changes):
         for claim in (change.object for change in changes):
             with suppress(Conflict, AlreadyExists):  # a newer version of the claim follows
-                if claim["status"]["phase"] == "Pending":
+                if not claim["spec"].get("volumeName"):
                     self._provision(claim)
-                else:
+                elif claim["status"]["phase"] == "Bound":
                     self._expand(claim)
 
     def _provision(self, claim):
@@ -55,7 +46,7 @@ class Storage:
             "capacity": size,
             "accessModes": claim["spec"]["accessModes"],
             "storageClassName": "disk",
-            "claimRef": {"namespace": namespace_of(claim), "name": name_of(claim)},
+            "claimRef": {key: claim["metadata"][key] for key in ("namespace", "name", "uid")},
             "csi": {"driver": DRIVER, "volumeHandle": disk, "fsType": "ext4"},
         }
         self._kube.create(VOLUMES, {"metadata": {"name": f"pvc-{uid_of(claim)}"}, "spec": spec})
@@ -65,5 +56,6 @@ class Storage:
         wanted = parse_bytes(claim["spec"]["resources"]["requests"]["storage"])
         state = dig(claim, "status", "allocatedResourceStatuses", "storage") or ""
         if wanted > parse_bytes(claim["status"]["capacity"]["storage"]) and "Node" not in state:
-            self._machine.resize(self._disks[uid_of(claim)], wanted)
+            volume = self._kube.get(VOLUMES, None, claim["spec"]["volumeName"])
+            self._machine.resize(volume["spec"]["csi"]["volumeHandle"], wanted)
             csi.grow_disk(self._kube, claim, {})

@@ -1,7 +1,8 @@
 """Describes what programs can depend on, in the form of the files beside this one."""
 
 import json
-from dataclasses import fields, is_dataclass
+import os
+from contextlib import chdir
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
@@ -12,13 +13,21 @@ import yaml
 from pydantic import BaseModel
 
 from tasks.runtime import passes
+from tasks.runtime.kube import Kube
+from tasks.runtime.kube.credentials import from_files
+from tasks.runtime.settings import KubeSettings
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES
 from tests.support.fleet import invoke
 from workers.cli.main import kubetend
 from workers.monitoring import exporter
-from workers.systems import SYSTEMS, read_settings
+from workers.systems import SYSTEMS, codes, read_settings
 
 HERE = Path(__file__).parent
-RELEASES = {path.stem: json.loads(path.read_text()) for path in HERE.glob("*.json")}
+RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("*.json"))}
+NAMED = ("commands", "settings", "tasks", "metrics", "chart_values", "finding_codes")
+# Users' pages and the chart show these. The others in 0.1.0.json were never promised.
+PYTHON = ("workers.app:app", "workers.probe:main", "beat_schedule:build_schedule")
+ANNOTATION = r"(?:[a-z-]+\.)?kubetend\.io/(?:[a-z-]*[a-z])?"
 
 
 def commands(command=kubetend, path="kubetend"):
@@ -60,12 +69,14 @@ def chart_values():
     return (f"{path}.{name}" for path, names in shape_of(values).items() for name in names)
 
 
+def finding_codes():
+    return (f"{code.system}/{code.name}" for code in codes())
+
+
 def parameters(dotted):
-    """What a function or a dataclass takes, in order."""
+    """What a function takes, in order."""
     module, _, name = dotted.partition(":")
-    found = getattr(import_module(module), name) if name else import_module(module)
-    if isinstance(found, type) and is_dataclass(found):
-        return [field.name for field in fields(found)]
+    found = getattr(import_module(module), name)
     return list(signature(found).parameters) if type(found).__name__ == "function" else []
 
 
@@ -82,12 +93,58 @@ def shape_of(value, path="", shape=None):
     return shape
 
 
+def json_shape(command, env, folder):
+    if "ENDPOINT" in command:
+        config = yaml.safe_load(Path(env["KUBETEND_CONFIG"]).read_text())
+        command = command.replace("ENDPOINT", config["etcd"]["clusters"][0]["endpoints"][0])
+    if command.startswith("tenants offboard"):
+        leave_a_copy_of("gone", env)
+    with chdir(folder):
+        result = invoke(*command.split(), "-o", "json", env=env)
+    assert result.stdout, (command, result.stderr)
+    shape = shape_of(json.loads(result.stdout))
+    if command == "gateway schema":  # the rest is JSON Schema's, and the names of classes
+        return {".properties": shape[".properties"]}
+    # The keys of `places` are addresses.
+    return {path: names for path, names in shape.items() if not path.endswith(".places")}
+
+
+def leave_a_copy_of(tenant, env):
+    kube = Kube(lambda: from_files(env["KUBECONFIG"]), KubeSettings())
+    origin = {"tenancy.x-k8s.io/cluster": tenant, "tenancy.x-k8s.io/namespace": "default"}
+    kube.create(NAMESPACES, {"metadata": {"name": f"{tenant}-default", "annotations": origin}})
+    copy = kube.get(INGRESSES, "acme-default", "shop")
+    metadata = {
+        "name": "shop",
+        "namespace": f"{tenant}-default",
+        "labels": copy["metadata"]["labels"] | {"kubetend.io/tenant": f"kubetend.{tenant}"},
+        "annotations": copy["metadata"]["annotations"] | origin,
+    }
+    kube.create(INGRESSES, {"metadata": metadata, "spec": copy["spec"]})
+
+
+def without_a_cluster():
+    return {"KUBECONFIG": os.devnull, "KUBETEND_REDIS_URL": os.environ["KUBETEND_REDIS_URL"]}
+
+
+def missing_fields(released, shape):
+    return [
+        f"{path}.{name}"
+        for path, names in released.items()
+        for name in names.split()
+        if name not in shape.get(path, ())
+    ]
+
+
 def assert_released_json_fields(env):
-    """On the demo's cluster and fleet, where the released shapes were taken."""
+    """On the demo's cluster and fleet, where the released shapes were taken. This changes them."""
+    folder, missing = Path(env["KUBETEND_CONFIG"]).parent, {}
     for release in RELEASES.values():
         for command, released in release["json"].items():
-            result = invoke(*command.split(), "-o", "json", env=env)
-            shape = shape_of(json.loads(result.stdout))
-            assert len(shape.keys() & released.keys()) > len(released) / 2, command
-            for path in shape.keys() & released.keys():
-                assert set(released[path].split()) <= set(shape[path]), (command, path)
+            shape = json_shape(command, env, folder)
+            # A list may be empty this time. If it has gone, its parent lacks a field.
+            seen = {path: names for path, names in released.items() if path in shape}
+            assert len(seen) >= len(released) / 2, (command, shape)
+            if gone := missing_fields(seen, shape):
+                missing[command] = gone
+    assert missing == {}

@@ -13,6 +13,7 @@ class Load:
 
     system: str
     every = 1.0
+    asks = True  # for more work
 
     def __init__(self, world, seed):
         self.world, self.kube, self.random = world, world.kube, random.Random(seed)
@@ -44,5 +45,5 @@ class Load:
         while not stop.wait(self.every * slowness):
             with suppress(KubetendError, StoreError):
                 self.keep_up()
-                if busy.is_set():
+                if busy.is_set() and self.asks:
                     self.step()

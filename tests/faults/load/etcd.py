@@ -5,6 +5,7 @@ import os
 from datetime import datetime
 from itertools import combinations
 
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.errors import NoAnswer
 from tasks.etcd.client.grpc import Connection
 from tasks.etcd.maintenance import job
@@ -53,7 +54,7 @@ class Maintained(Load):
         with Connection(self.random.choice(self.members).url, PLAIN) as member:
             for _ in range(3):
                 try:
-                    member.call("KV/Put", 2, key=b"junk", value=os.urandom(500_000))
+                    member.call(member.kv.Put, pb.Write(key=b"junk", value=os.urandom(500_000)), 2)
                 except NoAnswer:
                     break
         self._request()
@@ -65,8 +66,10 @@ class Maintained(Load):
         self.world.runtime.ledger.add(MAINTAIN, [ETCD])
 
     def lagging(self):
+        """A run has a dozen steps, and only one that stands still is waiting."""
         if self._is_wanted:
-            yield f"maintenance {self.done + 1}"
+            run = job.latest(self.world.runtime, ETCD)
+            yield f"maintenance {self.done + 1}, step {len(run.log) + 1 if run else 1}"
 
     def violations(self, entries):
         spans = [(*span, each.name) for each in self.members for span in defragmentations(each)]

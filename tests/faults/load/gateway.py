@@ -4,7 +4,8 @@ import time
 
 from tasks.gateway.kinds import KINDS
 from tasks.gateway.tasks import PUBLISH
-from tasks.runtime.objects import SERVICES, dig, name_of, uid_of
+from tasks.runtime.values.objects import SERVICES, dig, name_of, uid_of
+from tests.faults import audit
 from tests.faults.load.base import Load
 from tests.faults.world import COMPUTED, GATEWAY, NAMESPACE, PUBLISHER
 
@@ -21,6 +22,10 @@ def conditions_of(route, controller):
     return {
         c["type"]: c for e in entries if e["controllerName"] == controller for c in e["conditions"]
     }
+
+
+def _revision(route):
+    return int(dig(conditions_of(route, PUBLISHER), "Accepted", "message") or 0)
 
 
 class _Routes(Load):
@@ -57,6 +62,7 @@ class _Routes(Load):
 class Published(_Routes):
     every = 0.3
     PUBLISH_EVERY = 1.0
+    judged_from = 0  # an entry of the audit log
 
     def prepare(self):
         self.create_routes({f"r{n}": {"parentRefs": [{"name": "edge"}]} for n in range(6)})
@@ -83,11 +89,21 @@ class Published(_Routes):
 
     def shown(self):
         """The revision that each route's status shows."""
-        for route in self.live_routes():
-            yield (
-                name_of(route),
-                int(dig(conditions_of(route, PUBLISHER), "Accepted", "message") or 0),
-            )
+        return [(name_of(route), _revision(route)) for route in self.live_routes()]
+
+    def violations(self, entries):
+        """A status that has been shown is never followed by an older one, whatever Redis holds."""
+        versions = sorted(
+            (int(route["metadata"]["resourceVersion"]), name_of(route), _revision(route))
+            for entry in filter(audit.succeeded, entries[self.judged_from :])
+            if entry["objectRef"]["resource"] == ROUTES.plural and entry["verb"] == "update"
+            for route in [entry["responseObject"]]
+        )
+        newest = {}
+        for version, name, revision in versions:
+            if 0 < revision < newest.get(name, 0):
+                yield "status went back", f"{name} from {newest[name]} to {revision} at {version}"
+            newest[name] = revision or newest.get(name, 0)
 
     def lagging(self):
         for name, revision in self.shown():

@@ -1,7 +1,7 @@
 """A Service with no endpoints comes and goes, and the routing audit must follow it."""
 
 from tasks.routing.reconciler import last_audit
-from tasks.runtime.objects import SERVICES
+from tasks.runtime.values.objects import SERVICES
 from tests.faults.load.base import Load
 from tests.faults.world import NAMESPACE
 
@@ -23,6 +23,6 @@ class Audited(Load):
 
     def lagging(self):
         audit = last_audit(self.world.runtime)
-        is_flagged = audit and any(e.service == "flicker" for e, _ in audit.data.unsilenced())
+        is_flagged = audit and any(f.subject.endswith("/flicker") for f in audit.data.findings)
         if is_flagged != bool(self.kube.find(SERVICES, NAMESPACE, "flicker")):
             yield f"the audit of change {self.done}"

@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from tasks.runtime.objects import ENDPOINT_SLICES, INGRESSES, SECRETS, SERVICES, dig, name_of
+from tasks.runtime.values.objects import ENDPOINT_SLICES, INGRESSES, SECRETS, SERVICES, dig, name_of
 from tests.faults import audit
 from tests.faults.load.base import Load
 from tests.faults.load.gateway import ROUTES, conditions_of
-from tests.faults.world import COMPUTED, DOMAIN, GATEWAY, HOST_NAMESPACE, NAMESPACE
+from tests.faults.world import CLASS, COMPUTED, DOMAIN, GATEWAY, HOST_NAMESPACE, NAMESPACE
 from tests.tasks.tenants import objects
 from tests.tasks.tenants.world import put
 
@@ -95,7 +95,8 @@ class Ingresses(_Tenant):
         super().prepare()
 
     def _spec(self, name):
-        return objects.spec(f"{name}.{DOMAIN}", path=f"/{self.random.randint(1, 9999)}")
+        path = f"/{self.random.randint(1, 9999)}"
+        return objects.spec(f"{name}.{DOMAIN}", path=path, ingressClassName=CLASS)
 
     def write(self, name):
         ingress = {"kind": "Ingress", "metadata": {"name": name}, "spec": self._spec(name)}
@@ -149,6 +150,7 @@ class Sites(_Tenant):
         service = objects.service(name)
         service["spec"]["ports"][0]["targetPort"] = 8000 + number
         ingress = objects.backed_by(name, host) | {"tls": [{"hosts": [host], "secretName": name}]}
+        ingress["ingressClassName"] = CLASS
         backend = {"name": name, "weight": number}
         return [
             service,

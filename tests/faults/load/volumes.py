@@ -1,41 +1,48 @@
-"""Five StatefulSets, each of which is changed again as soon as its last job has ended."""
+"""StatefulSets, each of which is changed again as soon as its last job has ended."""
 
 import json
 import time
 
-from tasks.runtime.objects import CLAIMS, NODES, STATEFUL_SETS, annotations_of, uid_of
-from tasks.runtime.quantity import parse_bytes
-from tasks.volumes.annotations import EVICT_LEADERS, TEMPLATE, Want, job_of, wants_in
+from tasks.runtime.values.objects import CLAIMS, NODES, STATEFUL_SETS, annotations_of, uid_of
+from tasks.runtime.values.quantity import parse_bytes
+from tasks.volumes.annotations import EVICT_LEADERS, job_of, wants_in
 from tasks.volumes.claims import capacity_bytes, requested_bytes
 from tasks.volumes.requests.target import Target
 from tests.faults.load.base import Load
+from tests.faults.load.slots import place_of
 from tests.faults.world import NAMESPACE
-from tests.tasks.volumes.database import KEEP, Database
+from tests.tasks.volumes.database import RECREATE, Database
 from workers.sandbox import samples, stats
 
 GIB = 2**30
 SIZE = "size.kubetend.io/data"
 
 
-class _Set(Load):
+def deletions(entries, name):
+    for entry in entries:
+        target = entry["objectRef"]
+        is_ours = (target["resource"], target.get("name")) == (STATEFUL_SETS.plural, name)
+        if is_ours and entry["verb"] == "delete":
+            yield entry
+
+
+class Set(Load):
     system = "volumes"
     name: str
+    namespace = NAMESPACE
     # Why a job may stop. Its owner then asks again, as the finding tells them to.
     excuses = ("ValidatingAdmissionPolicy", "quota")
 
     def prepare(self):
-        self.db = Database(self.kube, None, NAMESPACE, self.name)
+        self.db = Database(self.kube, None, self.namespace, self.name)
         self.create()
 
     def create(self):
         self.db.create()
 
-    def ask_again(self, job):
-        self.modify(wants_in(job.request), {})
-
-    def modify(self, wants, options):
+    def ask_again(self):
         target = Target(self.kube, self.world.fleet.settings.volumes, self.db.key)
-        target.submit(target.propose(wants, options))
+        target.submit(target.propose({}, {}))
 
     def awaited(self, live):
         """The request that is not yet met."""
@@ -49,7 +56,7 @@ class _Set(Load):
         if (job := live and job_of(live)) and job.phase == "stopped":
             if not any(excuse in job.message for excuse in self.excuses):
                 self.wrongs.append(("job stopped", f"{self.name}: {job.message}"))
-            self.ask_again(job)
+            self.ask_again()
 
     def step(self):
         if self._live and not self.awaited(self._live):
@@ -63,7 +70,8 @@ class _Set(Load):
         live = self.db.live()
         if not live or self.awaited(live) or self.db.records():
             claims = self.db.capacities(), self.db.attributes()
-            yield f"job {self.done} of StatefulSet {self.name}, whose claims have {claims}"
+            place = place_of(self.kube, self.namespace, self.name)
+            yield f"job {self.done} of StatefulSet {self.name}, {place}, with claims of {claims}"
 
     def check(self):
         self.db.assert_whole()
@@ -72,16 +80,16 @@ class _Set(Load):
         assert set(self.db.attributes()) == {template.get("volumeAttributesClassName")}
 
 
-class Grown(_Set):
+class Grown(Set):
     """Recreated for each new size."""
 
     name = "grow"
 
     def ask_for_more(self):
-        self.db.annotate({SIZE: f"{self.size() + 1}Gi"})
+        self.db.annotate({SIZE: f"{self.size() + 1}Gi", **RECREATE})
 
 
-class Retuned(_Set):
+class Retuned(Set):
     """Recreated for each new attributes class, after each pod has given up its leaders."""
 
     name = "tune"
@@ -92,14 +100,15 @@ class Retuned(_Set):
 
     def ask_for_more(self):
         other = "silver" if self.db.attributes()[0] == "gold" else "gold"
-        self.db.annotate({"attributes-class.kubetend.io/data": other, EVICT_LEADERS: "true"})
+        asked = {"attributes-class.kubetend.io/data": other, EVICT_LEADERS: "true"}
+        self.db.annotate(asked | RECREATE)
 
 
-class Deployed(_Set):
+class Deployed(Set):
     """Recreated beside a pipeline, which may create it first, from its old manifest."""
 
     name = "piped"
-    excuses = (*_Set.excuses, "created again with other templates")
+    excuses = (*Set.excuses, "created again with other templates")
 
     def create(self):
         self._asked = self._template = 1
@@ -107,14 +116,15 @@ class Deployed(_Set):
         self.db.await_up()
 
     def _commit(self, annotations):
-        self.world.pipeline.commit(json.loads(self.db.manifest(f"{self._template}Gi", annotations)))
+        manifest = json.loads(self.db.manifest(f"{self._template}Gi", annotations))
+        self.world.pipeline.commit(manifest, lasting=False)
 
     def keep_up(self):
         super().keep_up()
         if self._live and self.done:
             # A job's result tells the owner to put the new size in the manifest.
             self._template = requested_bytes(self._live["spec"]["volumeClaimTemplates"][0]) // GIB
-            self._commit({SIZE: f"{self._asked}Gi"})
+            self._commit({SIZE: f"{self._asked}Gi", **RECREATE})
 
     def awaited(self, live):
         is_synced = annotations_of(live).get(SIZE, "1Gi") == f"{self._asked}Gi"
@@ -124,39 +134,7 @@ class Deployed(_Set):
         self._asked += 1
 
 
-class _Kept(_Set):
-    """Its claims change, and the set is never deleted."""
-
-    def violations(self, entries):
-        yield from self.wrongs
-        for entry in entries:
-            target = entry["objectRef"]
-            is_ours = (target["resource"], target.get("name")) == (STATEFUL_SETS.plural, self.name)
-            if is_ours and entry["verb"] == "delete":
-                yield "kept set deleted", self.name
-
-    def check(self):
-        self.db.assert_whole()
-        assert uid_of(self.db.live()) == uid_of(self.db.original)
-        assert set(self.db.capacities()) == {f"{self.expected_size()}Gi"}
-
-
-class Kept(_Kept, Deployed):
-    """Its request is in the pipeline's manifest, whose template never changes."""
-
-    name = "kept"
-    excuses = _Set.excuses
-
-    def keep_up(self):
-        _Set.keep_up(self)
-        if self.done:
-            self._commit({SIZE: f"{self._asked}Gi", **KEEP})
-
-    def expected_size(self):
-        return self._asked
-
-
-class Filling(_Kept):
+class Filling(Set):
     """One replica fills to just past the trigger, so each filling must add exactly one step."""
 
     name = "fills"
@@ -183,9 +161,6 @@ class Filling(_Kept):
         is_short = any(capacity_bytes(claim) < size for claim in self.db.claims().values())
         return is_short or bool(job and job.phase != "done")
 
-    def ask_again(self, job):
-        self.modify({"data": Want(f"{self.expected_size()}Gi")}, {TEMPLATE: "keep"})
-
     def keep_up(self):
         """The kubelet goes on reporting the old size for a while, which tempts a second growth."""
         super().keep_up()
@@ -205,3 +180,13 @@ class Filling(_Kept):
         size, self._grown_at = self.size(), None
         used = {stats.USED: str(int(self._USED_SHARE * size * GIB))}
         self.db.annotate({**used, stats.REPORTED_SIZE: f"{size}Gi"}, CLAIMS, f"data-{self.name}-0")
+
+    def violations(self, entries):
+        yield from self.wrongs
+        for _ in deletions(entries, self.name):
+            yield "kept set deleted", self.name
+
+    def check(self):
+        self.db.assert_whole()
+        assert uid_of(self.db.live()) == uid_of(self.db.original)
+        assert set(self.db.capacities()) == {f"{self.expected_size()}Gi"}

@@ -3,15 +3,16 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from tasks.etcd.client import etcd_pb2 as pb
 from tasks.etcd.client.grpc import Connection
 from tasks.etcd.maintenance import steps
 from tasks.routing import reconciler as routing
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import name_of, namespace_of
+from tasks.runtime.values.objects import name_of, namespace_of
 from tasks.tenants.mirrors import secret, service
 from tasks.tenants.mirrors.contract import Backend
-from tasks.volumes.modes.statefulset import StatefulSetMode
 from tasks.volumes.usage import rules as usage
+from tasks.volumes.workloads.statefulset import StatefulSet
 from workers.leader.beat import Beat
 
 
@@ -36,16 +37,16 @@ def never_the_etcd_check(due, beat):
 
 
 @replacing(routing, "audit")
-def of_no_service(audit, inventory, _services, *rest):
+def of_no_service(audit, inventory, _services, *rest, **options):
     """It succeeds, so no finding says that it does nothing."""
-    return audit(inventory, [], *rest)
+    return audit(inventory, [], *rest, **options)
 
 
 @replacing(steps._Attempt, "_defragment")
 def all_at_once(_defragment, attempt, step):
     def defragment(member):
         with Connection(member.url, attempt._access) as connection:
-            connection.call("Maintenance/Defragment", 60)
+            connection.call(connection.maintenance.Defragment, pb.Nothing(), 60)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(defragment, attempt._voters.values()))
@@ -55,9 +56,9 @@ def all_at_once(_defragment, attempt, step):
 
 
 @replacing(secret.SecretMirror, "refusal")
-def and_log_it(refusal, mirror, tenant, original):
+def and_log_it(refusal, mirror, tenant, original, copy=None):
     print(original["data"], file=sys.stderr)
-    return refusal(mirror, tenant, original)
+    return refusal(mirror, tenant, original, copy)
 
 
 @replacing(Backend, "is_wanted")
@@ -68,4 +69,4 @@ def the_wrong_secrets(is_wanted, mirror, *args):
 
 service._is_inside = lambda *_: True
 usage.doubt_about = lambda disk, *_: "" if disk.figures else "there are no statistics"
-StatefulSetMode.keeps_template = property(lambda mode: bool(mode.direct_job))
+StatefulSet.keeps_template = False

@@ -2,7 +2,7 @@
 
 import time
 
-from tasks.runtime.objects import PODS, dig, labels_of
+from tasks.runtime.values.objects import PODS, dig, labels_of
 from tests.node.machine import HERE
 from tests.node.workloads import Writers, ready_pods, wait
 from workers.leader.watcher import Watcher
@@ -13,8 +13,7 @@ PROMPTLY = 30  # seconds: the shortest grace period of the chart's pods
 
 
 def chart(cluster):
-    cluster.machine.send_images("redis", "kubetend")
-    wait(lambda: cluster.machine.has_said("The images are imported."))
+    cluster.import_images()
     cluster.create_namespace(NAMESPACE, {"pod-security.kubernetes.io/enforce": "restricted"})
     cluster.create_namespace("chart")
     values = HERE / "scenarios/values.yaml"

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 import psutil
 from pydantic import SecretStr
 
-from tasks.runtime.objects import STATEFUL_SETS, dig
 from tasks.runtime.settings import Settings
 from tasks.runtime.store.connection import Store
+from tasks.runtime.values.objects import STATEFUL_SETS, dig
 from tests.node.workloads import Writers, wait
 from workers.local.embedded_redis import RedisServer
 from workers.local.fleet import KUBETEND, LocalFleet
@@ -36,7 +36,7 @@ class Fleet:
 
     def command(self, *args, exits=0):
         argv = [*KUBETEND, *args, "-n", self._namespace]
-        done = subprocess.run(argv, env=self._env, capture_output=True, text=True, timeout=900)
+        done = subprocess.run(argv, env=self._env, capture_output=True, text=True, timeout=2700)
         assert done.returncode == exits, done
         return done.stdout
 
@@ -59,7 +59,7 @@ def running_fleet(cluster, namespace, **volumes):
 def command(cluster):
     cluster.create_namespace("command")
     writers = Writers(cluster, "command", replicas=2)
-    modify = ("volumes", "modify", "statefulset/db", "data=128Mi")
+    modify = ("volumes", "modify", "statefulset/db", "data=128Mi", "--no-keep-template")
     with running_fleet(cluster, "command") as fleet:
         fleet.command(*modify, "--no-wait")
         wait(lambda: 128 * MI in writers.requests())
@@ -92,7 +92,7 @@ def failing(cluster):
     cluster.create_namespace("failing")
     writers = Writers(cluster, "failing", replicas=1)
     writers.shell("db-0", "echo Internal >/data/fault")
-    modify = ("volumes", "modify", "statefulset/db", "data=128Mi", "--keep-template")
+    modify = ("volumes", "modify", "statefulset/db", "data=128Mi")
     with running_fleet(cluster, "failing", restart_grace="5s") as fleet:
         fleet.command(*modify, "--no-wait")
         wait(lambda: writers.have_condition("NodeResizeError"))

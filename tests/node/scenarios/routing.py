@@ -2,7 +2,7 @@
 
 import json
 
-from tasks.runtime.objects import ENDPOINT_SLICES, PODS, SERVICES, name_of
+from tasks.runtime.values.objects import ENDPOINT_SLICES, PODS, SERVICES, name_of
 from tests.node.cluster import NODE
 from tests.node.workloads import busybox, ready_pods, wait
 from workers.local.fleet import KUBETEND
