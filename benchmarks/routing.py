@@ -1,6 +1,7 @@
 """Times `routing audit` on a large dump against `json.load` of the same file.
 
     ./dev python -m benchmarks.routing
+    ./dev python -m benchmarks.routing --growth    # ten times the objects, in one namespace
 
 Each figure is the median CPU time of fresh processes, run in turn. The audit's covers the whole
 command, from starting Python to printing the report; that of `json.load` covers only the call.
@@ -20,11 +21,12 @@ from typing import NamedTuple
 
 import click
 
-from tasks.routing.model import SERVICE_LABEL, TOPOLOGY_MODE, ZONE_LABEL
-from tasks.runtime.objects import Object
+from tasks.routing.model.services import SERVICE_LABEL, TOPOLOGY_MODE, ZONE_LABEL
+from tasks.runtime.values.objects import Object
 
 # Reading ten times the nodes costs something; asking each of them would cost ten times as much.
 MOST_GROWTH = 2
+MOST_FOR_TEN_TIMES = 11
 
 _LOAD = """
 import json, sys, time
@@ -198,7 +200,7 @@ def write_dump(shape: Shape, path: Path) -> None:
     path.write_text(json.dumps(dump, indent=shape.indent))
 
 
-def _audit(path: Path, shape: Shape) -> tuple[float, float]:
+def _audit(path: Path, services: int) -> tuple[float, float]:
     """CPU seconds and peak megabytes."""
     command = ["routing", "audit", "-f", str(path), "-o", "json", "--fail-on", "never"]
     with subprocess.Popen(
@@ -207,13 +209,107 @@ def _audit(path: Path, shape: Shape) -> tuple[float, float]:
         assert child.stdout
         report = json.load(child.stdout)
         _, status, usage = os.wait4(child.pid, 0)
-    assert (status, report["checked"]["services"]) == (0, shape.services)
+    assert (status, report["checked"]["services"]) == (0, services)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
+
+
+def _app(name: str, labels: Object, namespace: str = "shop", *, runs: bool = True) -> list[Object]:
+    """A Service, its slice, and perhaps its pod."""
+    metadata = {"namespace": namespace, "name": name}
+    endpoint = {"addresses": ["10.1.0.1"], "targetRef": {"kind": "Pod", "name": name}}
+    service = {
+        "clusterIP": "10.96.0.1",
+        "selector": labels,
+        "ports": [{"port": 80, "targetPort": 8080}],
+    }
+    pod = {
+        "kind": "Pod",
+        "metadata": {**metadata, "labels": labels},
+        "spec": {"containers": [{"ports": [{"containerPort": 8080}]}]},
+        "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+    return [
+        {"kind": "Service", "metadata": metadata, "spec": service},
+        {
+            "kind": "EndpointSlice",
+            "metadata": {**metadata, "labels": {SERVICE_LABEL: name}},
+            "addressType": "IPv4",
+            "ports": [{"port": 8080}],
+            "endpoints": [endpoint] * runs,
+        },
+        *[pod] * runs,
+    ]
+
+
+def _guard(name: str, namespace: str, own: Object, neighbour: Object) -> Object:
+    peers, ports = [{"podSelector": neighbour}], [{"port": 8080}]
+    spec = {
+        "podSelector": own,
+        "ingress": [{"from": peers, "ports": ports}],
+        "egress": [{"to": peers, "ports": ports}],
+    }
+    return {
+        "kind": "NetworkPolicy",
+        "metadata": {"namespace": namespace, "name": name},
+        "spec": spec,
+    }
+
+
+def _preview(number: int) -> list[Object]:
+    """Every second one has no pod, and misses all the others by one label."""
+    labels = {"app.kubernetes.io/name": "shop", "app.kubernetes.io/instance": f"pr-{number}"}
+    return _app(f"pr-{number}", labels, runs=number % 2 == 0)
+
+
+def _by_expression(number: int) -> list[Object]:
+    own, neighbour = (
+        {
+            "matchExpressions": [
+                {"key": "app", "operator": "In", "values": [f"a{n}", f"a{n}-canary"]}
+            ]
+        }
+        for n in (number, number + 1)
+    )
+    return [
+        *_app(f"a{number}", {"app": f"a{number}"}),
+        _guard(f"a{number}", "shop", own, neighbour),
+    ]
+
+
+def _tenant(number: int) -> list[Object]:
+    web = {"matchLabels": {"app": "web"}}
+    return [*_app("web", {"app": "web"}, f"t{number}"), _guard("web", f"t{number}", web, web)]
+
+
+CROWDS = {"near misses": _preview, "matchExpressions": _by_expression, "a namespace each": _tenant}
+
+
+def _compare_sizes(most: int, rounds: int) -> None:
+    click.echo(f"{'Services':20}{most // 10:>10,}{most:>10,}{'ratio':>7}")
+    ratios = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, make in CROWDS.items():
+            times = []
+            for count in (most // 10, most):
+                items = [_node(random.Random(1), 0), *(o for n in range(count) for o in make(n))]
+                (path := Path(folder, "dump.json")).write_text(
+                    json.dumps({"kind": "List", "items": items})
+                )
+                times.append(statistics.median(_audit(path, count)[0] for _ in range(rounds)))
+            ratios.append(times[1] / times[0])
+            click.echo(f"{name:20}{times[0]:8.2f} s{times[1]:8.2f} s{ratios[-1]:7.1f}")
+    if max(ratios) > MOST_FOR_TEN_TIMES:
+        raise click.ClickException("A target is missed.")
 
 
 @click.command(help=__doc__)
 @click.option("--rounds", default=3, show_default=True)
-def main(rounds: int) -> None:
+@click.option("--growth", "of_growth", is_flag=True, help="Compare two sizes of each crowd.")
+@click.option("--services", default=20_000, show_default=True, help="The larger of those sizes.")
+def main(rounds: int, of_growth: bool, services: int) -> None:
+    if of_growth:
+        _compare_sizes(services, rounds)
+        return
     click.echo(f"{'dump':24}{'MB':>6}{'json.load':>11}{'audit':>9}{'ratio':>7}{'peak MB':>9}")
     times, missed = [], False
     for shape in SHAPES:
@@ -223,7 +319,7 @@ def main(rounds: int) -> None:
                 apart.submit(write_dump, shape, path).result()
             load_command = [sys.executable, "-c", _LOAD, str(path)]
             samples = [
-                (float(subprocess.check_output(load_command)), *_audit(path, shape))
+                (float(subprocess.check_output(load_command)), *_audit(path, shape.services))
                 for _ in range(rounds)
             ]
             load, audit, peak = map(statistics.median, zip(*samples, strict=True))

@@ -5,14 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import click
 
-from tasks.runtime.clock import format_time
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import CLAIMS, NODES, PODS
+from tasks.runtime.values.clock import format_time
+from tasks.runtime.values.objects import CLAIMS, NODES, PODS
 from tasks.volumes.usage import reconciler
 from workers.local import binaries
 from workers.local.embedded_redis import RedisServer
 from workers.local.processes import ProcessGroup
 from workers.sandbox import samples, stats
+from workers.sandbox.disks import Disks
 from workers.sandbox.servers import ApiServer, Etcd
 from workers.systems import read_settings
 
@@ -73,7 +74,9 @@ def main(nodes, hung):
         flags = [stats.egress_flag(group.folder), "--disable-admission-plugins=ServiceAccount"]
         api = ApiServer(group, programs, Etcd(group, programs), "sampling", flags)
         api.wait()
-        kubelets = Kubelets(group.folder, api.kube, api.cert_file)
+        kubelets = Kubelets(
+            group.folder, api.kube, api.cert_file, Disks(group.folder, group.folder)
+        )
         kubelets.claims = {
             address_of(n): [f"data-{n}-{c}" for c in range(10)] for n in range(nodes)
         }

@@ -24,10 +24,11 @@ import trustme
 
 from tasks.runtime.context import Runtime
 from tasks.runtime.logs import configure_logging
-from tasks.runtime.objects import INGRESSES, NAMESPACES, Object
 from tasks.runtime.passes import run_message
+from tasks.runtime.values.objects import INGRESSES, NAMESPACES, Object
 from tasks.tenants import names, rules
 from tasks.tenants.clusters.directory import directory_of
+from tasks.tenants.mirrors import acme
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import PATROL
@@ -96,7 +97,7 @@ def fill(
             objects.append({**secret, "metadata": {"name": name, "namespace": namespace}})
         for obj in objects:
             mirror = MIRRORS[obj["kind"].lower()]
-            made = server.kube.create(mirror.resource, obj)
+            made = acme.without_issuer(server.kube.create(mirror.resource, obj))
             host.create(mirror.resource, mirror.wanted(tenant, made, None, cluster_uid))
 
     for number in numbers:

@@ -20,8 +20,8 @@ import click
 
 from benchmarks.tenants import backend, ingress
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import ENDPOINT_SLICES, NAMESPACES, Object, namespace_of
 from tasks.runtime.system import Change
+from tasks.runtime.values.objects import ENDPOINT_SLICES, NAMESPACES, Object, namespace_of
 from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import MIRRORS
 from workers.demo.stage import Stage

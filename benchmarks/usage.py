@@ -12,11 +12,12 @@ import click
 
 from tasks.volumes.settings import UsageSettings
 from tasks.volumes.usage import rules
+from tasks.volumes.usage.budgets import EBS
 from tasks.volumes.usage.forecast import Figures, remember
 
-GIB, MINUTE, HOUR, DAY = 2**30, 60, 3600, 86400
+GIB, TIB, MINUTE, HOUR, DAY = 2**30, 2**40, 60, 3600, 86400
 START, LIMIT, USABLE = 100 * GIB, 4096 * GIB, 0.97
-TICK, DAYS, CHANGES_A_DAY = 15, 3, 4
+TICK, DAYS = 15, 3
 
 
 # Each trace gives the bytes that the workload wants to hold, at each tick.
@@ -67,7 +68,7 @@ TRACES = {"steady": steady, "bursty": bursty, "sawtooth": sawtooth, "import": su
 def threshold_rule(trigger, step, rounded):
     """Neither tool acts again until the statistics show its last change."""
 
-    def make():
+    def make(_provider):
         acted_on = None
 
         def ask(_now, size, resizing, figures):
@@ -86,18 +87,22 @@ def whole_gib(size):
     return math.ceil(size / GIB) * GIB
 
 
-def kubetend():
-    history, grown, settings = [], rules.Grown(), UsageSettings()
+def kubetend(provider):
+    history, changes, grown, settings = [], [], rules.Grown(), UsageSettings()
+    limits = {"changes": provider.changes, "period": provider.per, "settling": provider.settling}
 
     def ask(now, size, resizing, figures):
         nonlocal history, grown
         history = remember(history, figures)
-        disks = [rules.Disk("data", size, resizing, figures=figures, history=history)]
-        timing = rules.Timing(now, settings.horizon, settings.stale_after, 0, CHANGES_A_DAY, DAY)
-        decision = rules.decide(disks, rules.Policy(LIMIT), grown, timing)
+        disk = rules.Disk(
+            "data", size, size + resizing, figures=figures, history=history, changes=changes
+        )
+        timing = rules.Timing(now, settings.horizon, settings.stale_after, **limits)
+        decision = rules.decide(disk, rules.Policy(LIMIT), grown, timing)
         if decision.action != "grow":
             return None
-        grown = rules.after_growth(disks, decision.size, grown, timing)
+        grown = rules.after_growth([disk], decision.size, grown, timing)
+        changes.append(now)
         return decision.size
 
     return ask
@@ -111,13 +116,15 @@ CONTENDERS = {
 }
 
 
-def simulate(trace, contender, seed):
+def simulate(trace, contender, seed, provider):
     """Minutes in which the workload wanted more than there was, and the mean size in GiB."""
-    demand, delays, ask = trace(random.Random(seed)), random.Random(-seed), contender()
-    size, wanted, grows_at, changes = START, None, None, deque(maxlen=CHANGES_A_DAY)
+    demand, delays, ask = trace(random.Random(seed)), random.Random(-seed), contender(provider)
+    size, wanted, grows_at, changes = START, None, None, deque(maxlen=provider.changes)
     measured_until, full, bought = 0, 0, 0
     for now in range(TICK, DAYS * DAY, TICK):
-        if wanted and not grows_at and (len(changes) < CHANGES_A_DAY or now - changes[0] >= DAY):
+        is_spent = len(changes) == provider.changes and now - changes[0] < provider.per
+        is_settling = changes and now - changes[-1] < provider.settling * size / TIB
+        if wanted and not (grows_at or is_spent or is_settling):
             changes.append(now)  # until then the provider refuses, and the resizer retries
             grows_at = now + delays.uniform(26, 72)
         if grows_at and now >= grows_at:
@@ -135,9 +142,11 @@ def simulate(trace, contender, seed):
 @click.command()
 @click.option("--seeds", default=40, show_default=True, help="Traces of each kind.")
 @click.option("--first-seed", default=1001, show_default=True)
-def main(seeds, first_seed):
+@click.option("--settling/--no-settling", default=True, help="EBS's wait after each change.")
+def main(seeds, first_seed, settling):
     """Print the mean minutes spent full, and the mean GiB held, over three days."""
     click.echo(f"| Trace | {' | '.join(CONTENDERS)} |\n|{'---|' * (len(CONTENDERS) + 1)}")
+    provider = EBS if settling else EBS.model_copy(update={"settling": 0})
     overall = {name: [] for name in CONTENDERS}
 
     def row(label, results):
@@ -147,7 +156,10 @@ def main(seeds, first_seed):
 
     for kind, trace in TRACES.items():
         chosen = range(first_seed, first_seed + seeds)
-        results = {n: [simulate(trace, c, seed) for seed in chosen] for n, c in CONTENDERS.items()}
+        results = {
+            n: [simulate(trace, c, seed, provider) for seed in chosen]
+            for n, c in CONTENDERS.items()
+        }
         row(kind, results.values())
         for name, each in results.items():
             overall[name] += each

@@ -1,102 +1,68 @@
-"""What a fleet with every feature on costs when nothing changes."""
+"""What the default fleet costs on a large cluster in which nothing changes."""
 
 import time
 from collections.abc import Iterator
-from functools import cache
 
-import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.speed import statuses
-from benchmarks.speed.rig import Rig, Site
+from benchmarks.speed.bench import Figures, Round
+from benchmarks.speed.rig import parts
 from benchmarks.speed.witness import CpuMeter, wait_until_idle
-from benchmarks.tenants import backend, ingress
-from tasks.gateway.kinds import CLASSES, GATEWAYS
-from tasks.runtime.objects import NAMESPACES, NODES, STATEFUL_SETS, Object
+from tasks.runtime.context import Runtime
 from tasks.runtime.system import EVERYTHING
-from tasks.tenants.mirrors.kinds import MIRRORS
-from workers.sandbox import samples, stats
+from workers.local.fleet import LocalFleet
+from workers.local.processes import ProcessGroup
+from workers.sandbox.servers import ApiServer
 from workers.systems import SYSTEMS, read_settings
 
 # The server's own heartbeat, and a question about permissions, which stores nothing.
 _NOT_WRITES = ("leases", "selfsubjectaccessreviews")
+_IDLE_SECONDS = 20
 
 
-def at_rest(rig: Rig, site: Site, seconds: float) -> dict[str, float]:
-    """An idle stretch, plus one run of each slower periodic job, spread over its interval."""
-    values = _switch_everything_on(rig, site.namespace)
-    config = rig.sandbox.group.folder / "everything.json"
-    config.write_bytes(orjson.dumps(values))
-    settings, ledger = read_settings(values), rig.runtime.ledger
+def rest(this: Round) -> Figures:
+    """An idle stretch, plus one run of each periodic job, spread over its interval."""
+    sandbox, api = this.bench.sandbox, this.bench.large
+    settings = read_settings({"redis_url": sandbox.redis.url, "kubeconfig": str(api.kubeconfig)})
+    runtime = Runtime(settings)
     jobs = [job for system in SYSTEMS for job in system.jobs]
 
     def settle() -> None:
-        while any((each := ledger.backlog(job)).queued or each.running for job in jobs):
+        while any((each := runtime.ledger.backlog(job)).queued or each.running for job in jobs):
             time.sleep(0.5)
 
-    served = f"{site.namespace},acme-shop"
-    env = {"KUBETEND_CONFIG": str(config), "KUBETEND_NAMESPACES": served}
-    with rig.fleet(site, env=env) as fleet:
+    sandbox.redis.client.flushall()
+    with ProcessGroup() as group:
+        env = {**sandbox.environment(), "KUBECONFIG": str(api.kubeconfig)}
+        fleet = LocalFleet(group, runtime.store, env)
+        for role in ("leader", "worker"):
+            fleet.start(role)
+        fleet.wait()
+        wait_until_idle(member.pid for member in fleet.members)
         settle()
         wait_until_idle(member.pid for member in fleet.members)
-        writes = sum(_write_requests(rig))
-        meter = CpuMeter(rig.parts(fleet))
-        time.sleep(seconds)
-        shares = {f"idle {who}": spent / seconds for who, spent in meter.read().items()}
+        writes = sum(_write_requests(api))
+        meter = CpuMeter(parts(sandbox, fleet))
+        time.sleep(_IDLE_SECONDS)
+        shares = {f"idle {who}": spent / _IDLE_SECONDS for who, spent in meter.read().items()}
         idle = sum(shares.values())
         for periodic in (each for system in SYSTEMS for each in system.periodic):
-            if (interval := periodic.interval(settings)) > 60:
-                meter, started = CpuMeter(rig.parts(fleet)), time.monotonic()
-                ledger.add(periodic.job, [EVERYTHING])
-                settle()
-                extra = sum(meter.read().values()) - idle * (time.monotonic() - started)
-                shares[periodic.job.name] = max(0.0, extra) / interval
+            meter, started = CpuMeter(parts(sandbox, fleet)), time.monotonic()
+            runtime.ledger.add(periodic.job, [EVERYTHING])
+            settle()
+            wait_until_idle(member.pid for member in fleet.members)  # a child may be replaced
+            extra = sum(meter.read().values()) - idle * (time.monotonic() - started)
+            shares[periodic.job.name] = max(0.0, extra) / periodic.interval(settings)
         return {
-            "rest: % of a core": 100 * sum(shares.values()),
-            "rest: writes": sum(_write_requests(rig)) - writes,
-            **{f"rest: % for {name}": 100 * share for name, share in shares.items()},
+            "% of a core": 100 * sum(shares.values()),
+            "writes": sum(_write_requests(api)) - writes,
+            **{f"% for {name}": 100 * share for name, share in shares.items()},
         }
 
 
-@cache
-def _switch_everything_on(rig: Rig, namespace: str) -> Object:
-    """Gives each feature something to tend, and returns the settings."""
-    sandbox, kube = rig.sandbox, rig.sandbox.kube
-    spec: Object = {"controllerName": statuses.CONTROLLER}
-    kube.create(CLASSES.resource, {"metadata": {"name": "edge"}, "spec": spec})
-    spec = {
-        "gatewayClassName": "edge",
-        "listeners": [{"name": "http", "port": 80, "protocol": "HTTP"}],
-    }
-    kube.create(
-        GATEWAYS.resource, {"metadata": {"name": "edge", "namespace": namespace}, "spec": spec}
-    )
-    for obj in backend(namespace, statuses.SERVICE, ["10.244.1.1"]):
-        kube.create(MIRRORS[obj["kind"].lower()].resource, obj)
-    database = samples.stateful_set(namespace, "resting", replicas=3)
-    database["metadata"]["annotations"] = {"max-size.kubetend.io/data": "100Gi"}
-    database["spec"]["template"]["spec"]["nodeName"] = "node"
-    kube.create(NODES, stats.node("node", "192.0.2.10"))
-    kube.create(STATEFUL_SETS, database)
-    sandbox.controllers.wait_until(lambda: samples.is_up(kube, namespace, "resting"))
-    tenant = sandbox.add_api_server("acme")
-    tenant.wait()
-    tenant.kube.create(NAMESPACES, {"metadata": {"name": "shop"}})
-    for obj in (*backend("shop", "web", ["10.244.0.1"]), *(ingress(n, "shop") for n in range(20))):
-        tenant.kube.create(MIRRORS[obj["kind"].lower()].resource, obj)
-    policy = {"domains": ["acme.example"], "endpoint_cidrs": ["10.244.0.0/24"]}
-    policy |= {"copy_certificates": True, "gateways": [f"{namespace}/edge"]}
-    return {
-        "volumes": {"usage": {"source": "kubelet"}},
-        "gateway": {"compute": [statuses.CONTROLLER], "audit": True, "read_secrets": True},
-        "tenants": {"clusters": [{"name": "acme", "kubeconfig": str(tenant.kubeconfig), **policy}]},
-        "etcd": {"clusters": [{"name": "main", "endpoints": [sandbox.etcd.url]}]},
-    }
-
-
-def _write_requests(rig: Rig) -> Iterator[float]:
+def _write_requests(api: ApiServer) -> Iterator[float]:
     """The API server's own counts, which include writes that change nothing."""
-    text = rig.sandbox.kube.transport.send("read metrics", "GET", "/metrics").data.decode()
+    text = api.kube.transport.send("read metrics", "GET", "/metrics").data.decode()
     lines = (line for line in text.splitlines() if line.startswith("apiserver_request_total{"))
     for family in text_string_to_metric_families("\n".join(lines)):
         for sample in family.samples:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ import orjson
 
 from benchmarks.speed import statuses
 from benchmarks.speed.witness import CpuMeter, Witness, wait_until_idle
-from tasks.gateway.copies import Copies
+from tasks.gateway.publish.copies import Copies
 from tasks.runtime.context import Runtime
-from tasks.runtime.objects import NAMESPACES, Object, Resource
+from tasks.runtime.values.objects import NAMESPACES, Object, Resource
 from workers.local.fleet import KUBETEND, LocalFleet
-from workers.local.processes import Process, ProcessGroup, free_port
+from workers.local.processes import ProcessGroup, free_port
 from workers.sandbox.cluster import Sandbox
 from workers.systems import read_settings
 
@@ -65,9 +65,8 @@ class _Publish:
 
 
 class Rig:
-    def __init__(self, sandbox: Sandbox, stack: ExitStack, release: Path | None) -> None:
+    def __init__(self, sandbox: Sandbox, stack: ExitStack) -> None:
         self.sandbox = sandbox
-        self.release = release
         self._stack = stack
         self._sites: dict[int, Site] = {}
         self._kubeconfigs = {0.0: sandbox.api.kubeconfig}
@@ -89,24 +88,18 @@ class Rig:
         return self._sites[size]
 
     def bare(self, mode: str, site: Site, count: int, delay: float = 0.0) -> Burst:
-        with self._rival("bare", site, count, delay, [mode], [str(count)]) as (burst, _):
-            return burst
+        return self._rival("bare", site, count, delay, [mode], [str(count)])
+
+    def kopf(self, site: Site) -> Burst:
+        return self._rival("with_kopf", site, len(site.routes), 0.0, [], [])
 
     @contextmanager
-    def kopf(self, site: Site, delay: float = 0.0) -> Iterator[tuple[Burst, Process]]:
-        """The operator, still running after it has written every status."""
-        with self._rival("with_kopf", site, len(site.routes), delay, [], []) as running:
-            yield running
-
-    @contextmanager
-    def fleet(
-        self, site: Site, delay: float = 0.0, workers: int = 1, env: Mapping[str, str] = {}
-    ) -> Iterator[LocalFleet]:
+    def fleet(self, site: Site, delay: float = 0.0) -> Iterator[LocalFleet]:
         """A new fleet with all five systems, idle after its first list, on an empty Redis."""
         self.sandbox.redis.client.flushall()
         with ProcessGroup() as group:
-            fleet = LocalFleet(group, self.runtime.store, {**self._environment(site, delay), **env})
-            for role in ["leader"] + ["worker"] * workers:
+            fleet = LocalFleet(group, self.runtime.store, self._environment(site, delay))
+            for role in ("leader", "worker"):
                 fleet.start(role)
             fleet.wait()
             copies = Copies(self.runtime.store)
@@ -121,7 +114,7 @@ class Rig:
     ) -> Burst:
         """From before the command's interpreter starts until the last write is seen."""
         count = len(site.routes)
-        meter = CpuMeter({**self.parts(fleet), **self._servers})
+        meter = CpuMeter({**parts(self.sandbox, fleet), **self._servers})
         spent = _cpu_of_ended_children()
         with self._publishing(site) as run:
             meanwhile(run.message)
@@ -131,41 +124,28 @@ class Rig:
         cpu = {"command": _cpu_of_ended_children() - spent, **meter.read()}
         return Burst(run.message, count, ended - run.started, cpu)
 
-    def first_write(self, site: Site, source: Path | None = None) -> float:
-        """Seconds from the command's start, with today's code or with that in another folder."""
-        env = {"PYTHONPATH": str(source)} if source else {}
-        with self.fleet(site, env=env), self._publishing(site, env) as run:
-            site.witness.wait(run.message, 1, run.check)
-            run.command.kill()
-        return min(site.witness.times(run.message).copy().values()) - run.started
-
     @contextmanager
-    def _publishing(self, site: Site, env: Mapping[str, str] = {}) -> Iterator[_Publish]:
+    def _publishing(self, site: Site) -> Iterator[_Publish]:
         message, path = _new_message(), self.sandbox.group.folder / "statuses.json"
         path.write_bytes(orjson.dumps(statuses.document(site.routes, message)))
         site.witness.forget()
         started = time.monotonic()
         with subprocess.Popen(
             [*KUBETEND, "gateway", "publish", "-f", path, "--timeout=20m"],
-            env={**self._environment(site, 0.0), **env},  # it talks to Redis alone
+            env=self._environment(site, 0.0),  # it talks to Redis alone
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         ) as command:
             yield _Publish(command, message, started)
 
-    def kubetend(self, site: Site, delay: float = 0.0, workers: int = 1) -> Burst:
-        with self.fleet(site, delay, workers) as fleet:
+    def kubetend(self, site: Site, delay: float = 0.0) -> Burst:
+        with self.fleet(site, delay) as fleet:
             return self.publish(fleet, site)
 
-    def parts(self, fleet: LocalFleet) -> dict[str, list[int]]:
-        roles = {role: [each.pid for each in fleet.named(role)] for role in ("leader", "worker")}
-        return {**roles, "Redis": [self.sandbox.redis.process.pid]}
-
-    @contextmanager
     def _rival(
         self, module: str, site: Site, count: int, delay: float, before: list[str], after: list[str]
-    ) -> Iterator[tuple[Burst, Process]]:
+    ) -> Burst:
         """Timed from the line that it prints once it has started."""
         message = _new_message()
         argv = [*_python(module), *before, site.namespace, message, *after]
@@ -178,7 +158,7 @@ class Rig:
             ended = site.witness.wait(message, count, process.check)
             started, spent = map(float, process.output().partition("started ")[2].split()[:2])
             cpu = {"client": own.read()["client"] - spent, **meter.read()}
-            yield Burst(message, count, ended - started, cpu), process
+            return Burst(message, count, ended - started, cpu)
 
     def _environment(self, site: Site, delay: float) -> dict[str, str]:
         environment = {
@@ -200,6 +180,11 @@ class Rig:
                 api.folder / f"kubeconfig-{port}", url=f"https://127.0.0.1:{port}"
             )
         return self._kubeconfigs[delay]
+
+
+def parts(sandbox: Sandbox, fleet: LocalFleet) -> dict[str, list[int]]:
+    roles = {role: [each.pid for each in fleet.named(role)] for role in ("leader", "worker")}
+    return {**roles, "Redis": [sandbox.redis.process.pid]}
 
 
 def _python(module: str) -> list[str]:

@@ -1,5 +1,6 @@
 """The routes, and the status that every contender writes. Each run has a message of its own."""
 
+import time
 from typing import Any
 
 Object = dict[str, Any]
@@ -51,4 +52,10 @@ def document(routes: list[Object], message: str) -> Object:
         }
         for each in routes
     ]
-    return {"controllerName": CONTROLLER, "revision": 1, "complete": True, "objects": objects}
+    revision = time.time_ns() // 10**6
+    return {
+        "controllerName": CONTROLLER,
+        "revision": revision,
+        "complete": True,
+        "objects": objects,
+    }

@@ -9,8 +9,8 @@ from typing import Self
 import psutil
 
 from tasks.runtime.kube import Kube
-from tasks.runtime.objects import Object, Resource, name_of
 from tasks.runtime.system import Change
+from tasks.runtime.values.objects import Object, Resource, name_of
 from workers.leader.watcher import Watcher
 
 _PATIENCE = 600.0
