@@ -15,6 +15,7 @@ from tests.faults.load.restrictions import ADMIN, Restricted
 from tests.faults.load.volumes import Filling
 from tests.faults.trial import NEWER, PATIENCE, RELEASED, Trial
 from tests.faults.world import HOST_NAMESPACE, INTERVAL, World
+from tests.support.edits import edit
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import OFFICE
 
@@ -52,7 +53,7 @@ def _open_a_restricted_site(trial):
     eventually(lambda: load.is_settled and load.served()[ADMIN] == "office")
     with harm.frozen(trial.world.children()):
         copy = kube.get(INGRESSES, HOST_NAMESPACE, ADMIN)
-        kube.patch(INGRESSES, copy, {"metadata": {"annotations": dict.fromkeys(OFFICE)}})
+        edit(kube, INGRESSES, copy, {"metadata": {"annotations": dict.fromkeys(OFFICE)}})
         eventually(lambda: load.wrongs)
 
 

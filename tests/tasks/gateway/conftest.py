@@ -10,6 +10,7 @@ from tasks.runtime.store.connection import encode
 from tasks.runtime.store.members import Member, Roster
 from tasks.runtime.system import EVERYTHING, Change
 from tasks.runtime.values.objects import dig, name_of, namespace_of
+from tests.support.edits import edit
 from tests.tasks.gateway.builders import OURS, THEIRS, document
 
 PARENT = {"parentRefs": [{"name": "edge"}]}
@@ -65,13 +66,13 @@ class Cluster:
 
     def overwrite(self, obj, **status):
         resource = KINDS[obj["kind"]].resource
-        return self.kube.patch(resource, self.read(obj), {"status": status}, subresource="status")
+        return edit(self.kube, resource, obj, {"status": status}, "status")
 
     def edit(self, route):
         """Move a route to its next generation."""
         live = self.read(route)
         spec = {"hostnames": [f"v{live['metadata']['generation']}.example"]}
-        return self.kube.patch(KINDS[route["kind"]].resource, live, {"spec": spec})
+        return edit(self.kube, KINDS[route["kind"]].resource, live, {"spec": spec})
 
     def delete(self, obj):
         self.kube.delete(KINDS[obj["kind"]].resource, obj)

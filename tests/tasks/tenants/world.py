@@ -22,6 +22,7 @@ from tasks.tenants import names
 from tasks.tenants.mirrors.kinds import MIRRORS
 from tasks.tenants.state import State
 from tasks.tenants.tasks import DOWNWARD, PATROL, SYSTEM, UPWARD
+from tests.support.edits import edit
 from tests.support.systems import stored_findings
 from tests.support.waiting import eventually
 from tests.tasks.tenants.objects import spec
@@ -83,7 +84,7 @@ class Side:
         return self.kube.get(INGRESSES, "default", name)
 
     def edit(self, name="web", **changes):
-        return self.kube.patch(INGRESSES, self.get(name), changes)
+        return edit(self.kube, INGRESSES, self.get(name), changes)
 
     def remove(self, name="web", *, watched=False):
         gone = self.get(name)
@@ -102,7 +103,7 @@ class Side:
 
     def bend(self, name="web", **changes):
         part = "status" if "status" in changes else ""
-        return self.world.host.patch(INGRESSES, self.copy(name), changes, subresource=part)
+        return edit(self.world.host, INGRESSES, self.copy(name), changes, part)
 
     def events(self, ingress):
         found = self.kube.list(EVENTS, fields=f"involvedObject.uid={uid_of(ingress)}")
@@ -204,7 +205,7 @@ def put(kube, obj, namespace):
     metadata = {**obj["metadata"], "namespace": namespace, "uid": None}
     if present := kube.find(resource, namespace, name_of(obj)):
         del metadata["uid"]
-        return kube.patch(resource, present, {**obj, "metadata": metadata})
+        return edit(kube, resource, present, {**obj, "metadata": metadata})
     return kube.create(resource, {**obj, "metadata": metadata})
 
 

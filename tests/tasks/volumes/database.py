@@ -33,6 +33,7 @@ from tasks.volumes.statefulsets import templates_of
 from tasks.volumes.tidb import layout
 from tasks.volumes.usage.groups import find_groups
 from tasks.volumes.workloads import evictions
+from tests.support.edits import edit, past_conflicts
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
 from workers.sandbox import samples
@@ -123,12 +124,12 @@ class Database:
     # Acting as its owner
 
     def change(self, resource, name, changes):
-        def patch():
-            with suppress(Conflict):
-                current = self.kube.get(resource, self.namespace, name)
-                return self.kube.patch(resource, current, changes)
+        named = {"metadata": {"namespace": self.namespace, "name": name}}
+        return edit(self.kube, resource, named, changes)
 
-        return eventually(patch)
+    def replace(self, sandbox, **manifest):
+        past_conflicts(lambda: sandbox.kubectl("replace", "-f-", stdin=self.manifest(**manifest)))
+        return self
 
     def annotate(self, annotations, resource=STATEFUL_SETS, name=None):
         self.change(resource, name or self.name, {"metadata": {"annotations": annotations}})

@@ -75,8 +75,11 @@ def test_a_request_outlives_a_sync_and_reaches_new_replicas(database, sandbox, s
     in_git = {"size.kubetend.io/data": "1Gi", "attributes-class.kubetend.io/data": "silver"}
 
     def deploy(annotations=in_git, **spec):
-        verb = ["replace"] if sync == "replace" else ["apply", *SERVER_SIDE]
-        sandbox.kubectl(*verb, "-f-", stdin=db.manifest(annotations=annotations, **spec))
+        if sync == "replace":
+            db.replace(sandbox, annotations=annotations, **spec)
+        else:
+            manifest = db.manifest(annotations=annotations, **spec)
+            sandbox.kubectl("apply", *SERVER_SIDE, "-f-", stdin=manifest)
         return db.await_up()
 
     sandbox.kubectl("apply", *SERVER_SIDE, "-f-", stdin=db.manifest(annotations=in_git))
@@ -95,16 +98,16 @@ def test_a_replaced_set_gets_a_pass_although_it_has_no_annotation(database, sand
     db = database().create(replicas=1)
     db.ask("data=2Gi").run()
     db.fleet.run(RECONCILE, str(db.key))
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest(replicas=2))
+    db.replace(sandbox, replicas=2)
     db.await_up().fleet.start()
     eventually(lambda: db.capacities() == ["2Gi", "2Gi"])
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest(replicas=3))
+    db.replace(sandbox, replicas=3)
     eventually(lambda: db.requests() == ["2Gi"] * 3)
 
 
 def test_a_replace_does_not_take_the_leader_eviction_from_a_request(database, sandbox):
     db = database().create(replicas=2).ask("--attributes-class=data=gold", "--evict-leaders")
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest())
+    db.replace(sandbox)
     db.run()
     assert (db.attributes(), len(db.events("EvictingLeaders"))) == (["gold", "gold"], 2)
 
@@ -115,7 +118,7 @@ def test_a_cancelled_request_stays_so_after_a_replace(database, sandbox):
     with pytest.raises(Refused, match="data-db-1 did not get 5Gi"):
         Target(db.kube, VolumesSettings(), db.key).confirm({"data": Want("5Gi")})
     assert "Cancelled" in db.command("cancel").stdout
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest())
+    db.replace(sandbox)
     db.hold(0, on=False).run()
     assert db.requests() == ["5Gi", "1Gi"]
 

@@ -16,6 +16,7 @@ from tasks.runtime.values.objects import (
     dig,
 )
 from tests.support.data import upstream
+from tests.support.edits import past_conflicts
 from tests.support.waiting import eventually
 from workers.local import binaries
 from workers.sandbox.netns import NetworkNamespace
@@ -85,9 +86,8 @@ class Helm(Kubectl):
     def force(self):
         # Helm replaces each object, which Kubernetes never allows for a claim that is bound.
         if all(obj["kind"] == "StatefulSet" for obj in self.history[-1]):
-            self._send(
-                *(["--force-replace", "--server-side=false"] if self.version == 4 else ["--force"])
-            )
+            flags = ["--force-replace", "--server-side=false"] if self.version == 4 else ["--force"]
+            past_conflicts(lambda: self._send(*flags))
         super().force()
 
     def _send(self, *flags):

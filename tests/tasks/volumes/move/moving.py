@@ -3,7 +3,7 @@
 from contextlib import suppress
 from unittest import mock
 
-from tasks.runtime.errors import Conflict, NotFound
+from tasks.runtime.errors import NotFound
 from tasks.runtime.fleet.client import Fleet as FleetClient
 from tasks.runtime.values.objects import CLAIMS, PODS, VOLUMES, dig, labels_of, name_of, uid_of
 from tasks.volumes.annotations import MOVES
@@ -85,14 +85,8 @@ class Moving(Database):
         return self
 
     def strip(self, name="db-0"):
-        def patch():
-            with suppress(Conflict):
-                with suppress(NotFound):
-                    pod = self.kube.get(PODS, self.namespace, name)
-                    self.kube.patch(PODS, pod, {"metadata": {"finalizers": None}})
-                return True
-
-        eventually(patch)
+        with suppress(NotFound):
+            self.change(PODS, name, {"metadata": {"finalizers": None}})
 
     def most_down(self, replicas):
         def ready(state):

@@ -14,6 +14,7 @@ from tasks.runtime.values.objects import (
     uid_of,
 )
 from tasks.volumes.claims import is_bound
+from tests.support.edits import edit
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
 from workers.sandbox.samples import claim_template
@@ -170,7 +171,8 @@ def test_deleting_the_set_and_its_claims_midway_deletes_no_data(db, stage):
 def test_a_record_cannot_name_another_namespaces_volume(db):
     db.move("data=512Mi").run_to_stage("copying")
     volume = db.volumes()[db.old_disks["data-db-0"]]
-    db.kube.patch(
+    edit(
+        db.kube,
         VOLUMES,
         volume,
         {"spec": {"claimRef": {"namespace": "default"}, "persistentVolumeReclaimPolicy": "Retain"}},

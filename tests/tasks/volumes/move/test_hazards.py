@@ -17,6 +17,7 @@ from tasks.runtime.values.objects import (
     is_terminating,
     name_of,
 )
+from tests.support.edits import edit
 from tests.support.waiting import eventually
 from workers.sandbox.csi import DRIVER, HOLD, ZONE
 from workers.sandbox.kubelet import READY
@@ -178,7 +179,7 @@ def test_a_mover_that_is_killed_is_run_again(db):
     db.run(lambda _: any("final" in name_of(pod) for pod in db.own(PODS)))
     (mover,) = (pod for pod in db.own(PODS) if "final" in name_of(pod))
     evicted = {"status": {"phase": "Failed", "message": "The node was low on memory."}}
-    db.kube.patch(PODS, mover, evicted, subresource="status")
+    edit(db.kube, PODS, mover, evicted, "status")
     db.annotate({HOLD: None}, CLAIMS, "data-db-0").run()
 
     db.assert_moved("512Mi")
@@ -203,7 +204,7 @@ def test_nothing_is_switched_on_a_node_that_does_not_answer(moving, sandbox, nod
     db = moving().create(replicas=1, template=pod_template(nodeName=node)).write(sandbox)
     db.move("512Mi").run_to("stopping pod")
     unknown = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
-    db.kube.patch(NODES, db.kube.get(NODES, None, node), unknown, subresource="status")
+    edit(db.kube, NODES, {"metadata": {"name": node}}, unknown, "status")
     assert "is not ready" in stopped(db)
 
 

@@ -21,6 +21,7 @@ from tasks.runtime.values.objects import (
 from tasks.volumes.annotations import ALLOW_OWNED
 from tasks.volumes.recreation import reconciler as recreation
 from tasks.volumes.recreation.rules import RETAIN_ALL, RETAINED, RETENTION
+from tests.support.edits import edit
 from tests.support.history import History
 from tests.support.waiting import eventually
 from tests.support.writes import Crash, intercept
@@ -54,7 +55,7 @@ def test_1_a_revision_that_the_controller_overlooked_gets_adopted(database, kube
     db = database().create(replicas=1).annotate(GROW)
     db.run_to("changing")
     (revision,) = kube.list(REVISIONS, db.namespace)
-    kube.patch(REVISIONS, revision, {"metadata": {"ownerReferences": None}})
+    edit(kube, REVISIONS, revision, {"metadata": {"ownerReferences": None}})
     db.run()
     db.assert_whole()
 

@@ -156,7 +156,7 @@ def test_an_interrupted_relative_request_never_grows_twice(database, sandbox, na
     assert "not finished" in modify("--timeout=0").stderr
     db.hold(0, on=False)
     eventually(lambda: db.capacities() == ["2Gi"])
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest(replicas=1))
+    db.replace(sandbox, replicas=1)
     again = modify()
     assert (again.exit_code, "still means 2Gi" in again.stderr) == (0, True)
     assert (db.capacities(), modify().exit_code, db.capacities()) == (["2Gi"], 0, ["3Gi"])

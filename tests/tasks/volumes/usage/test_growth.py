@@ -94,7 +94,7 @@ def test_one_full_replica_grows_them_all_once_and_a_new_one_catches_up(on_a_node
     redis.delete(*redis.keys(db.fleet.runtime.store.key("*")))
     assert (sample(db), is_growing(db)) == ({"usage-unknown": "info"}, False)
 
-    sandbox.kubectl("replace", "-f-", stdin=db.manifest(annotations=MAX, replicas=3, template=pod))
+    db.replace(sandbox, annotations=MAX, replicas=3, template=pod)
     db.await_up().run()
     assert db.capacities() == ["1280Mi"] * 3
 
@@ -251,9 +251,7 @@ def test_a_node_that_hangs_delays_no_other(on_a_node, kube):
     usage = {"source": "kubelet", "timeout": 4}
     stuck = use(on_a_node("hung", usage=usage), "900Mi")
     db = use(on_a_node(fleet=stuck.fleet), "900Mi")
-    kube.patch(
-        NODES, kube.get(NODES, None, stuck.node), {"metadata": {"annotations": {stats.HANGS: "1"}}}
-    )
+    db.annotate({stats.HANGS: "1"}, NODES, stuck.node)
     settings = db.fleet.settings.volumes
     workloads = sorted(db.groups(), key=lambda w: w.key, reverse=True)
     order = [
