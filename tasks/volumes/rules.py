@@ -35,6 +35,13 @@ from tasks.volumes.claims import (
     modified_at,
     requested_bytes,
 )
+from tasks.volumes.classes import (
+    Classes,
+    attributes_obstacle,
+    check_classes,
+    class_obstacle,
+    route_class_change,
+)
 from tasks.volumes.statefulsets import ordinal_in, ordinals_of, templates_of
 
 MOST_GROWTH = 10  # times the present size, unless more is confirmed
@@ -47,8 +54,8 @@ class Survey:
     subject: Object
     claims: Sequence[Object]
     pods: Mapping[int, Object]  # by ordinal
-    storage_classes: Mapping[str, Object] | None  # None if we may not read them
-    attributes_classes: Mapping[str, Object] | None
+    storage_classes: Classes
+    attributes_classes: Classes
     events: Sequence[Object] | None = ()  # the drivers' Warnings; None if we may not read them
     namesakes: Sequence[str] = ()  # claims that are named like the set's, but are not its own
 
@@ -148,7 +155,7 @@ def make_plan(
             raise Refused(f"It has no volume template {name!r}. {did_you_mean(name, templates)}")
         template = templates[name]
         still_open = _less_fulfilled_classes(want, fulfilled.get(name, Want()))
-        check_classes(name, still_open, template, survey)
+        check_classes(name, still_open, template, survey.storage_classes)
         for ordinal, claim in survey.claims_of(name).items():
             applies = want if _takes_fulfilled_classes(claim, template, want) else still_open
             if job is None and _was_changed_back(claim, want):
@@ -178,7 +185,8 @@ def plan_claim(
         claim,
         template,
         size_in(template, want),
-        want.attributes_class or route_class_change(claim, want.storage_class, survey),
+        want.attributes_class
+        or route_class_change(claim, want.storage_class, survey.storage_classes),
         leftover=leftover,
         events=_events_about(claim, pod, survey.events or ()),
     )
@@ -265,82 +273,23 @@ def _events_about(claim: Object, pod: Object | None, events: Iterable[Object]) -
     return sorted(current, key=last_seen, reverse=True)
 
 
-def route_class_change(claim: Object, wanted: str | None, survey: Survey) -> str | None:
-    """A claim's class is immutable, so a change goes through the attributes class of that name."""
-    attributes = claim["spec"].get("volumeAttributesClassName")
-    was_routed = attributes in (survey.storage_classes or {})
-    return wanted if was_routed or wanted != class_of(claim) else None
-
-
 def find_obstacle(change: ClaimChange, want: Want, survey: Survey) -> str:
     patch = change.patch
     if not (patch and change.bound):
         return ""
-    claim = f"Claim {change.name}"
     for holder in (survey.subject, change.claim) if "resources" in patch else ():
         limit = size_limit(holder, change.template)
         if limit is not None and (change.size or 0) > limit:
             return (
-                f"{claim} may not grow past {format_bytes(limit)}. Ask for less, or raise "
-                f"{option_key(holder, 'max-size', change.template)} on {name_of(holder)}."
+                f"Claim {change.name} may not grow past {format_bytes(limit)}. Ask for less, or "
+                f"raise {option_key(holder, 'max-size', change.template)} on {name_of(holder)}."
             )
     if "resources" in patch and (cause := class_obstacle(change.claim, survey.storage_classes)):
         return cause
-    storage_class = (survey.storage_classes or {}).get(class_of(change.claim) or "")
-    if (target := patch.get("volumeAttributesClassName")) and survey.attributes_classes is not None:
-        attributes = survey.attributes_classes.get(target)
-        if attributes is None and not want.attributes_class:
-            return (
-                f"{claim} cannot move to another class. Create a VolumeAttributesClass named "
-                f"{target} to give it that class's speed. For another zone or driver, or a class "
-                "that can expand, copy it with `kubetend volumes move`."
-            )
-        if attributes is None:
-            advice = did_you_mean(target, survey.attributes_classes)
-            return f"There is no VolumeAttributesClass {target!r}. {advice}"
-        drivers = {attributes["driverName"]}
-        if new_class := (survey.storage_classes or {}).get(want.storage_class or ""):
-            drivers.add(new_class["provisioner"])
-        if storage_class and (others := drivers - {storage_class["provisioner"]}):
-            return (
-                f"{claim} belongs to driver {storage_class['provisioner']}, but {target} is for "
-                f"{min(others)}. Choose a class of the same driver, or use `kubetend volumes move`."
-            )
+    if target := patch.get("volumeAttributesClassName"):
+        known = survey.storage_classes, survey.attributes_classes
+        return attributes_obstacle(change.claim, target, want, *known)
     return ""
-
-
-def class_obstacle(claim: Object, classes: Mapping[str, Object] | None) -> str:
-    """Why its class keeps a claim from growing. Where they cannot be read, a dry run tells."""
-    if classes is None:
-        return ""
-    if (found := classes.get(class_of(claim) or "")) is None:
-        return (
-            f"Claim {name_of(claim)} has no existing StorageClass, so it cannot grow. "
-            "Copy it to one with `kubetend volumes move --storage-class`."
-        )
-    if not found.get("allowVolumeExpansion"):
-        return (
-            f"Claim {name_of(claim)} has class {class_of(claim)}, which cannot expand. "
-            "Set allowVolumeExpansion on that class, if its driver supports it, or copy it to a "
-            "larger disk with `kubetend volumes move`."
-        )
-    return ""
-
-
-def check_classes(name: str, want: Want, template: Object, survey: Survey) -> None:
-    if "" in (want.attributes_class, want.storage_class):
-        raise BadInput(f"The class for {name} is empty, and none can be unset. Name one.")
-    if want.storage_class in (None, class_of(template)):
-        return
-    if survey.storage_classes is not None and want.storage_class not in survey.storage_classes:
-        advice = did_you_mean(str(want.storage_class), survey.storage_classes)
-        raise Refused(f"There is no StorageClass {want.storage_class!r}. {advice}")
-    is_a_change = class_of(template) is not None
-    if is_a_change and want.attributes_class not in (None, want.storage_class):
-        raise Refused(
-            f"Class {want.storage_class} for {name} is applied through the attributes class of "
-            f"that name, so it cannot be combined with {want.attributes_class}. Ask for one."
-        )
 
 
 def _retarget(template: Object, want: Want, size: int | None) -> list[str]:

@@ -142,12 +142,9 @@ def try_writes(kube: Kube, backup: Backup) -> None:
         kube.patch(REVISIONS, {"metadata": metadata}, {}, dry_run=True)
 
 
-def note_orphaning(kube: Kube, backup: Backup) -> None:
-    kube.patch(REVISIONS, backup.object, {"metadata": {"annotations": {ORPHANING: "true"}}})
-
-
-def note_doubt(kube: Kube, backup: Backup) -> None:
-    kube.patch(REVISIONS, backup.object, {"metadata": {"annotations": {ORPHANING: _UNKNOWN}}})
+def note_orphaning(kube: Kube, backup: Backup, *, in_doubt: bool = False) -> None:
+    mark = {ORPHANING: _UNKNOWN if in_doubt else "true"}
+    kube.patch(REVISIONS, backup.object, {"metadata": {"annotations": mark}})
 
 
 def about_doubt(backups: Sequence[Backup]) -> Finding:

@@ -192,7 +192,7 @@ def _bring_back(kube: Kube, found: Sequence[Backup]) -> Outcome:
     if not (was_orphaned or newest.is_orphaning):
         # Or we did, died before noting it, and someone removed the finalizer. Only they know.
         if not newest.is_in_doubt:
-            backups.note_doubt(kube, newest)
+            backups.note_orphaning(kube, newest, in_doubt=True)
         finding = backups.about_doubt(found)
         return done(finding.message).with_findings([finding])
     with suppress(AlreadyExists):

@@ -20,10 +20,10 @@ from tasks.runtime.values.objects import (
 from tasks.runtime.values.refs import ObjectRef
 from tasks.volumes.annotations import option_key
 from tasks.volumes.claims import is_bound
+from tasks.volumes.classes import class_obstacle
 from tasks.volumes.deploys.writes import deploy_obstacle
 from tasks.volumes.inventory import Inventory
 from tasks.volumes.keys import VOLUME
-from tasks.volumes.rules import class_obstacle
 from tasks.volumes.statefulsets import ordinals_of, templates_of
 
 

@@ -8,9 +8,10 @@ from tasks.runtime.values.objects import CLAIMS, Object, name_of
 from tasks.volumes import annotations
 from tasks.volumes.annotations import ALLOW_OWNED, Want, Wants, opted_in, wants_in
 from tasks.volumes.claims import ClaimChange, is_bound
+from tasks.volumes.classes import check_classes
 from tasks.volumes.deploys.managers import manager_of, manifest_of
 from tasks.volumes.keys import VOLUME
-from tasks.volumes.rules import Plan, PodStep, check_classes, check_no_shrink, plan_claim
+from tasks.volumes.rules import Plan, PodStep, check_no_shrink, plan_claim
 from tasks.volumes.settings import VolumesSettings
 from tasks.volumes.workloads.workload import Annotations, Workload
 
@@ -31,7 +32,7 @@ class Claim(Workload):
         claim, survey, pod = self.subject, self.survey, self.survey.pods.get(0)
         if not (want := wants.get(VOLUME)):
             return Plan()
-        check_classes(VOLUME, want, claim, survey)
+        check_classes(VOLUME, want, claim, survey.storage_classes)
         unmounted = pod is None and is_bound(claim)
         change = plan_claim(claim, VOLUME, want, survey, pod, leftover=unmounted)
         return Plan([PodStep(0, name_of(pod or claim), pod, [change])])
