@@ -2,12 +2,13 @@
 
 import re
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from tasks.gateway.check.traffic.matches import REGEX, Need
-from tasks.gateway.check.traffic.regexes import fits
+from tasks.gateway.check.traffic.regexes import ByStart, fits
 
 _TOKEN = re.compile(
     r"(?P<open>\((\?(P?<\w+>|[-a-zA-Z]*:|<?[=!]|[-a-zA-Z]+(?=\))))?)"
@@ -19,6 +20,7 @@ _TOKEN = re.compile(
 _CHARACTERS = "x1" + string.ascii_letters + string.digits + "-_./~"
 _MOST_CHOICES = 12
 _LONGEST = 1024
+_MOST_OVERLAPS = 500  # for one host: every pattern may overlap every path
 
 
 class Shape(NamedTuple):
@@ -37,10 +39,13 @@ class Probe(NamedTuple):
 
 
 def probes(shapes: Iterable[Shape]) -> tuple[list[Probe], list[Probe]]:
-    """What the rules name, and then their edges."""
+    """What the rules name, and then their edges and overlaps."""
     named: dict[Probe, None] = {}
+    patterns: ByStart[Probe] = ByStart()
     for shape in shapes:
         needs = tuple(map(_exact, shape.needs))
+        if shape.is_regex:
+            patterns.add(shape.path, Probe(shape.path, needs))
         for path in examples(shape.path) if shape.is_regex else (shape.path,):
             path = path if path.startswith("/") else f"/{path}"
             named[Probe(path)] = named[Probe(path, needs)] = None
@@ -52,7 +57,25 @@ def probes(shapes: Iterable[Shape]) -> tuple[list[Probe], list[Probe]]:
         if stem and not needs:
             near += [stem if stem != path else f"{stem}/", f"{stem}x", path.swapcase()]
         edges.update((Probe(each, needs), None) for each in near)
+    edges.update(dict.fromkeys(islice(_overlaps(named, patterns), _MOST_OVERLAPS)))
     return list(named), [each for each in edges if each not in named]
+
+
+def _overlaps(named: Iterable[Probe], patterns: ByStart[Probe]) -> Iterator[Probe]:
+    """Paths below one rule's that fit another's pattern, since the sides rank such rules apart."""
+    for path, needs in named:
+        stem = path.rstrip("/")
+        for pattern, its_needs in patterns.candidates(f"{stem}/") if stem else ():
+            if not fits(pattern, f"{stem}/x"):  # which is an edge already
+                below = (stem + end for end in _ends(pattern) if fits(pattern, stem + end))
+                yield from (Probe(each, needs + its_needs) for each in islice(below, 1))
+
+
+@lru_cache(maxsize=4096)
+def _ends(pattern: str) -> tuple[str, ...]:
+    """Its examples, each from every slash on."""
+    ends = (text[at:] for text in examples(pattern) for at, c in enumerate(text) if c == "/")
+    return tuple(dict.fromkeys(ends))[:_MOST_CHOICES]
 
 
 def _exact(need: Need) -> Need:

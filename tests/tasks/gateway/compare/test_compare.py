@@ -1,6 +1,8 @@
 """`gateway compare`, and `gateway trace` through Ingresses, on files."""
 
 import json
+import random
+from itertools import product
 
 import pytest
 import yaml
@@ -257,6 +259,20 @@ DIFFERENT = {
         [ingress(), route(rule("/", FILTER, backends=[to("api")]))],
         ["error backend http://a.test/"],
     ),
+    "a login that a pattern now outranks": (
+        [
+            ingress(path("/administration"), name="admin", **LOGIN),
+            ingress(path(r"/.*\.js", OWN), use_regex="true"),
+            route(
+                rule("/administration", {"type": "ExternalAuth", "externalAuth": {}}),
+                rule(r"/.*\.js", type=REGEX),
+            ),
+        ],
+        [
+            "critical protection http://a.test/administration/x.js",
+            "warning served http://a.test/administrationx",
+        ],
+    ),
     "app-root": ([ingress(app_root="/home"), route()], ["error redirect http://a.test/"]),
     "an alias": ([ingress(server_alias="b.test"), route()], ["error served http://b.test/"]),
     "a host that only a route has": (
@@ -297,6 +313,30 @@ def test_what_cannot_be_told_is_named_and_is_no_difference(objects, named):
     result = run(*objects)
     assert (result.exit_code, named in result.stdout.partition("Not checked:")[2]) == (0, True)
     assert "hunter2" not in result.stdout
+
+
+def test_the_derived_requests_find_what_every_short_path_finds(tmp_path):
+    prefixes = ["/", "/a", "/admin", "/administration", "/a/b", "/shop"]
+    patterns = [r"/.*\.js", "/[^/]+/edit", "/a/[0-9]+", r"/(a|shop)/.*\.js", "/.*/v[0-9]/.*"]
+    words = ["a", "admin", "administration", "b", "shop", "edit", "1", "v1", "x.js"]
+    urls = ("http://a.test/" + "/".join(c) for n in (1, 2, 3) for c in product(words, repeat=n))
+    (listed := tmp_path / "urls").write_text("\n".join(urls))
+
+    def rivals(report):
+        serious = (each for each in report["differences"] if each["severity"] != "warning")
+        return {(each["before"]["rule"], each["after"]["rule"]) for each in serious}
+
+    found = 0
+    for rng in map(random.Random, range(10)):
+        old, new = [], []
+        for n, text in enumerate(rng.sample(prefixes, 3) + rng.sample(patterns, 2)):
+            name, type = f"s{n}", REGEX if text in patterns else "PathPrefix"
+            old.append(ingress(path(text, OWN, name), name=name, use_regex=str(type == REGEX)))
+            new.append(rule(text, type=type, backends=[to(name)]))
+        derived = rivals(compared(*old, route(*new)))
+        assert derived == rivals(compared(*old, route(*new), flags=["--requests", listed]))
+        found += len(derived)
+    assert found, "the sets have rivals to find"
 
 
 def test_only_what_answered_a_request_counts_as_checked():
