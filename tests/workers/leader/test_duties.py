@@ -1,16 +1,22 @@
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 
 import pytest
+from celery import Celery
 
+from tasks.runtime.outcome import wait
+from tasks.runtime.passes import run_message
 from tasks.runtime.store.connection import StoreError
-from tasks.runtime.system import Watch
+from tasks.runtime.system import Job, Watch
 from tasks.runtime.values.objects import CONFIG_MAPS, name_of
 from tests.support.waiting import eventually
 from workers.celery_app.config import make_celery
 from workers.leader.beat import Beat
+from workers.leader.duties import TICK, Duties
 from workers.leader.watches import Watches
+from workers.systems import SYSTEMS
 
 
 def beat_every(fleet, seconds):
@@ -84,3 +90,20 @@ def test_a_watch_that_is_denied_is_trouble_until_it_is_allowed(
         "rolebinding", "all", "--clusterrole=cluster-admin", f"--serviceaccount={namespace}:fleet"
     )
     eventually(lambda: not dict(watches.troubles()))
+
+
+@pytest.mark.parametrize(("delay", "hurries"), [(0.01, True), (TICK, False)])
+def test_the_leader_ticks_faster_after_a_job_asked_for_a_short_wait(
+    make_fleet, monkeypatch, delay, hurries
+):
+    monkeypatch.setattr("workers.leader.duties._HURRY_FOR", 600)
+    fleet = make_fleet()
+    job = Job("kubetend.test.step", lambda *_: wait(delay, "a step"), "Takes a step.")
+    duties = Duties(Celery(), fleet.runtime, [replace(SYSTEMS[0], jobs=(job,), periodic=())])
+    fleet.runtime.ledger.add(job, ["a"])
+    run_message(fleet.runtime, job, fleet.messages.popleft()[1])
+    assert duties.until_next_tick == TICK
+
+    eventually(lambda: duties.tick() or fleet.messages)
+
+    assert (duties.until_next_tick < TICK) == hurries
