@@ -14,6 +14,7 @@ import pytest
 from tests.faults import memory, recovery
 from tests.faults.faults import FAULTS
 from tests.faults.load.etcd import defragmentations
+from tests.faults.load.moves import MovedClaim, MovedSet
 from tests.faults.load.restrictions import Restricted
 from tests.faults.outages import OUTAGES
 from tests.faults.release import RELEASE
@@ -108,6 +109,9 @@ def storm(seeds, waves, wave, kinds, old, logs):
 def outages(names, logs):
     """Hold each outage until `kubetend findings` reports it."""
     with _world(logs, "outages") as world, Trial(world, 1) as trial:
+        # An outage may outlast stall_after, and a frozen controller manager binds no new disk.
+        for kind in (MovedSet, MovedClaim):
+            trial.load(kind).excuses += ("did not start",)
         for name in names or OUTAGES:
             _print(outage=name, reported_s=round(trial.outage(name), 1))
         trial.settle()
