@@ -15,6 +15,7 @@ from tasks.runtime.values.objects import (
     namespace_of,
 )
 from tests.node.workloads import CLAIM, DATA, busybox, wait
+from tests.support.edits import edit
 from workers.sandbox.csi import PARAMETER
 
 RECORDING = Path(__file__).with_name("recording.json")
@@ -60,7 +61,7 @@ def observe(kube, namespace, code):
     first = start_pod(f"echo {code} >/data/fault" if fault else ":")
     wait(lambda: condition_of(get(PODS), "Ready") and get(CLAIMS)["status"]["phase"] == "Bound")
     before = get(CLAIMS)
-    kube.patch(CLAIMS, before, {"spec": {"resources": {"requests": LARGER}}})
+    edit(kube, CLAIMS, before, {"spec": {"resources": {"requests": LARGER}}})
     if fault:
         wait(lambda: condition_of(get(CLAIMS), "NodeResizeError"))
         kube.delete(PODS, first)

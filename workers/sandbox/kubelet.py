@@ -36,8 +36,7 @@ def run_pod(kube: Kube, pod: Object) -> bool:
         return False
     if is_mover(pod):
         return False
-    if pod["status"]["phase"] == "Pending" and (error := _mount_error(kube, pod)):
-        csi.emit(kube, pod, "FailedMount", error, warning=True)
+    if pod["status"]["phase"] == "Pending" and _awaits_volumes(kube, pod):
         return True
     if INITIALISING in annotations_of(pod):
         return False
@@ -61,21 +60,26 @@ def run_pod(kube: Kube, pod: Object) -> bool:
     return False
 
 
-def _mount_error(kube: Kube, pod: Object) -> str:
-    """Mounting repeats a failed expansion, and fails with it, unless a remount was the cure."""
+def _awaits_volumes(kube: Kube, pod: Object) -> bool:
     for name in claims_by_volume(pod["spec"]).values():
         claim = kube.find(CLAIMS, namespace_of(pod), name)
-        if (
-            not claim
-            or is_terminating(claim)
-            or (claim["spec"].get("volumeName") and not is_bound(claim))
-        ):
-            return f"error processing PVC {namespace_of(pod)}/{name}: it is gone, or not bound"
-        failed = condition_of(claim, "NodeResizeError")
-        if failed and DriverError(failed.get("message", ""), on_node=True).breaks_mounts:
-            cause = failed["message"].removeprefix("failed to expand pvc with ")
-            volume = claim["spec"]["volumeName"]
-            return (
-                f'MountVolume.Setup failed while expanding volume for volume "{volume}" : {cause}'
-            )
-    return ""
+        if not claim or is_terminating(claim):
+            error = f"error processing PVC {namespace_of(pod)}/{name}: it is gone"
+        elif claim["spec"].get("volumeName") and not is_bound(claim):
+            return True  # with no Event: a scheduler would keep the pod from its kubelet
+        else:
+            error = _mount_error(claim)
+        if error:
+            csi.emit(kube, pod, "FailedMount", error, warning=True)
+            return True
+    return False
+
+
+def _mount_error(claim: Object) -> str:
+    """Mounting repeats a failed expansion, and fails with it, unless a remount was the cure."""
+    failed = condition_of(claim, "NodeResizeError")
+    if not (failed and DriverError(failed.get("message", ""), on_node=True).breaks_mounts):
+        return ""
+    cause = failed["message"].removeprefix("failed to expand pvc with ")
+    volume = claim["spec"]["volumeName"]
+    return f'MountVolume.Setup failed while expanding volume for volume "{volume}" : {cause}'
